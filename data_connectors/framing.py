@@ -1,0 +1,73 @@
+"""The scale at which a model sees frames, and how much of a frame one training sample shows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from data_connectors.dataset import Boxes, Record
+
+_GRID = 32  # sample sides are multiples of a network's largest stride
+_SMALL_OBJECT = 16  # frames shrink until the smallest objects are about this many pixels across
+_SMALLEST_FRAME = 320
+_SMALLEST_WINDOW = 256
+_ROOM_AROUND_OBJECTS = 1.5
+
+
+class Scaling(BaseModel):
+    """Frames are resized by a fixed `factor`, or to a fixed `long_side` where that is set."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    factor: float = Field(1.0, gt=0, le=1)
+    long_side: int | None = Field(None, gt=0)
+
+    def for_frame(self, width: int, height: int) -> float:
+        return self.long_side / max(width, height) if self.long_side else self.factor
+
+
+class Framing(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scaling: Scaling
+    width: int
+    height: int
+    windows: bool  # samples are cut from anywhere in a frame; otherwise frames are laid out whole
+
+
+def whole_frames(image_size: int) -> Framing:
+    side = _on_grid(image_size)
+    return Framing(scaling=Scaling(long_side=image_size), width=side, height=side, windows=False)
+
+
+def fit_windows(records: Sequence[Record], image_size: int | None = None, window: int | None = None) -> Framing:
+    """The smallest scale that keeps the small objects, and the smallest window that holds the large ones."""
+    frame = np.median([(record.width, record.height) for record in records], axis=0)
+    scaling = Scaling(long_side=image_size)
+    if image_size is None:
+        small = np.quantile(np.sqrt(object_sizes(records, scaling).prod(axis=1)), 0.02)
+        factor = max(_SMALL_OBJECT / small, _SMALLEST_FRAME / frame.max())
+        scaling = Scaling(factor=round(factor, 3) if factor < 0.8 else 1.0)  # a slight shrink only blurs
+    frame = frame * scaling.for_frame(*frame)
+    if window is not None:
+        return Framing(scaling=scaling, width=_on_grid(window), height=_on_grid(window), windows=True)
+
+    large = np.quantile(object_sizes(records, scaling).max(axis=1), 0.99)
+    side = max(_ROOM_AROUND_OBJECTS * large, _SMALLEST_WINDOW)
+    if scaling.factor < 1 and large >= frame.min() / 2:
+        # Objects fill the frame, so their size follows the frame's and not the camera's resolution.
+        scaling = Scaling(long_side=round(frame.max()))
+    width, height = (_on_grid(min(side, length)) for length in frame)
+    return Framing(scaling=scaling, width=width, height=height, windows=True)
+
+
+def object_sizes(records: Sequence[Record], scaling: Scaling) -> Boxes:
+    """The (width, height) of every object as the model sees it."""
+    boxes = np.concatenate([record.objects * scaling.for_frame(record.width, record.height) for record in records])
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def _on_grid(length: float) -> int:
+    # Two cells at least: batch norm needs more than one value for each channel.
+    return max(math.ceil(length / _GRID), 2) * _GRID

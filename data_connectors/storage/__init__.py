@@ -1,0 +1,37 @@
+"""Local folders and S3 prefixes behind one interface."""
+
+import os
+from pathlib import Path
+
+from data_connectors.errors import StorageError
+from data_connectors.storage.base import Store
+from data_connectors.storage.local import LocalStore
+
+Address = str | os.PathLike[str]
+
+__all__ = ["Address", "LocalStore", "Store", "open_file", "open_store", "read_file"]
+
+
+def open_store(address: Address) -> Store:
+    text = os.fspath(address)
+    if text.startswith("s3://"):
+        from data_connectors.storage.s3 import S3Store  # boto3 is slow to import
+
+        return S3Store(text)
+    if "://" in text or not text:
+        raise StorageError(f"'{text}' is neither a local path nor an s3:// address")
+    return LocalStore(text)
+
+
+def open_file(address: Address) -> tuple[Store, str]:
+    """The store that holds a file, and the file's key in it."""
+    text = os.fspath(address)
+    if "://" in text:
+        folder, _, name = text.rpartition("/")
+        return open_store(folder), name
+    return open_store(Path(text).parent), Path(text).name
+
+
+def read_file(address: Address) -> bytes:
+    store, key = open_file(address)
+    return store.read(key)

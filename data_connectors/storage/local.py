@@ -1,0 +1,67 @@
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from data_connectors.errors import MissingFileError, StorageError
+from data_connectors.storage.base import Store, is_hidden
+
+
+class LocalStore(Store):
+    def __init__(self, address: str) -> None:
+        # Absolute, because a Ray worker's working directory is not its caller's.
+        self.root = Path(address).expanduser().resolve()
+        self.address = str(self.root)
+
+    def versions(self) -> dict[str, str]:
+        with _explained("list", self.root):
+            return dict(_walk(self.root, "", frozenset({self.root})))
+
+    def read(self, key: str, first_bytes: int | None = None) -> bytes:
+        with _explained("read", self.root / key), (self.root / key).open("rb") as file:
+            return file.read(first_bytes)
+
+    def write(self, key: str, content: bytes) -> None:
+        path = self.root / key
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        with _explained("write", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def exists(self, key: str) -> bool:
+        with _explained("read", self.root / key):
+            return (self.root / key).is_file()
+
+    def delete(self, key: str) -> None:
+        with _explained("delete", self.root / key):
+            (self.root / key).unlink(missing_ok=True)
+
+
+def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[tuple[str, str]]:
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not is_hidden(entry.name)]
+    for entry in visible:
+        if entry.is_file():
+            status = entry.stat()
+            yield prefix + entry.name, f"{status.st_size}-{status.st_mtime_ns}"
+        # Datasets often link to their images, so links are followed unless they lead in a circle.
+        elif entry.is_dir() and (target := Path(entry.path).resolve()) not in ancestors:
+            yield from _walk(target, f"{prefix}{entry.name}/", ancestors | {target})
+
+
+@contextmanager
+def _explained(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise MissingFileError(f"{path} does not exist") from error
+    except OSError as error:
+        raise StorageError(f"cannot {action} {path}: {error.strerror}") from error

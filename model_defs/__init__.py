@@ -1,0 +1,1 @@
+"""Networks, losses, box decoding and anchor fitting."""

@@ -1,0 +1,1 @@
+"""Backbones: an image in, one feature map for each stride out."""

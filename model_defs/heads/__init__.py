@@ -1,0 +1,1 @@
+"""Heads: features in, raw box predictions out."""

@@ -1,0 +1,1 @@
+"""Necks: they mix features across strides."""

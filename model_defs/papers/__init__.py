@@ -1,0 +1,1 @@
+"""Each paper's variants, as changes to a baseline spec."""

@@ -1,0 +1,3 @@
+from roadsight.cli.main import main
+
+main()

@@ -1,0 +1,169 @@
+"""roadsight's verbs. Each checks its input before it loads torch or Ray, so that a mistake is named at once."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from data_connectors.storage import Address, Store, open_store
+from roadsight.errors import RoadsightError
+
+if TYPE_CHECKING:
+    from data_connectors.dataset import Dataset
+    from roadsight.evaluation.scores import Scores
+    from roadsight.inference.predictor import Predictor
+    from roadsight.studies.results import StudyResult
+    from roadsight.training.launch import Launcher, OnProgress, Resources
+    from roadsight.training.run import RunResult
+
+_log = logging.getLogger(__name__)
+
+
+def train(
+    data: Address,
+    out: Address,
+    *,
+    config: Address | None = None,
+    format: str | None = None,
+    num_workers: int | None = None,
+    gpus: int | None = None,
+    address: str | None = None,
+    on_progress: OnProgress | None = None,
+    **settings: Any,
+) -> RunResult:
+    """Train one model and write it to `out/model`. The same call resumes or reuses the same run.
+
+    `settings` are the keys of a config file, and win over those in `config`. Ray is used for more than one
+    worker, for an `address`, and inside a Ray job.
+    """
+    from model_defs.catalog import resolve
+    from roadsight.documents import read_settings, validate
+    from roadsight.training.config import TrainConfig, override
+    from roadsight.training.launch import complete
+    from roadsight.training.planning import plan_run
+    from roadsight.training.run import publish
+
+    checked = validate(TrainConfig, override(read_settings(config) if config else {}, settings), config or "settings")
+    resolve(checked.model)
+    resources = _resources(num_workers, gpus, address)
+    dataset, store = _dataset(data, format), _output(out)
+    use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    with _launcher(resources, use_ray) as launcher:
+        result = complete(plan_run(checked, dataset, store, launcher.team), launcher, on_progress)
+    return result.model_copy(update={"model": publish(result, store)})
+
+
+def ablate(
+    study: Address = "demo",
+    *,
+    data: Address | None = None,
+    out: Address | None = None,
+    format: str | None = None,
+    changes: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
+    num_workers: int | None = None,
+    gpus: int | None = None,
+    address: str | None = None,
+    use_ray: bool = True,
+    on_progress: OnProgress | None = None,
+    **baseline: Any,
+) -> StudyResult:
+    """Run a built-in study or a study file. Writes a table, a report and the winner's model to `out`.
+
+    `baseline` holds training settings that replace the study's own.
+    """
+    from data_connectors.synthetic import Scenes, generate
+    from roadsight.reports.study_report import write_report
+    from roadsight.studies.runner import run_study
+    from roadsight.studies.study import SYNTHETIC, load_study
+
+    given = {"data": data and os.fspath(data), "format": format, "changes": changes, "seeds": seeds}
+    checked = load_study(study, {key: value for key, value in given.items() if value is not None}, baseline)
+    checked.rows()
+    if checked.data is None:
+        raise RoadsightError(f"the study '{checked.name}' names no data; give --data")
+    resources = _resources(num_workers, gpus, address)
+    store = _output(out or f"runs/{checked.name}")
+    source = checked.data
+    if source == SYNTHETIC:
+        generate(store.child(SYNTHETIC), Scenes())
+        source = store.locate(SYNTHETIC)
+    dataset = _dataset(source, checked.format)
+    with _launcher(resources, use_ray) as launcher:
+        result = run_study(checked, dataset, store, launcher, on_progress)
+    write_report(result, store)
+    return result
+
+
+def evaluate(model: Address, data: Address, *, split: str = "val", format: str | None = None) -> Scores:
+    """COCO scores of a model on one split of a dataset."""
+    dataset = _dataset(data, format)
+    dataset.split(split)
+    predictor = load(model)
+
+    from roadsight.evaluation import dataset_scoring
+
+    return dataset_scoring.evaluate(predictor, dataset, split)
+
+
+def load(model: Address) -> Predictor:
+    """Open a MODEL folder; call `.predict(image)` on the result."""
+    from roadsight.inference.card import read_card
+
+    store = open_store(model)
+    read_card(store)
+
+    from roadsight.inference.predictor import Predictor
+
+    return Predictor.load(store)
+
+
+def _dataset(data: Address, format: str | None) -> Dataset:
+    from data_connectors.reader import open_dataset
+
+    dataset = open_dataset(data, format)
+    if kinds := Counter(problem.kind for problem in dataset.problems):
+        counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
+        _log.warning("Found in the data: %s. `roadsight data check` lists them", counts)
+    return dataset
+
+
+def _output(out: Address) -> Store:
+    from roadsight.training.run import require_replaceable_model
+
+    store = open_store(out)
+    # A job sent with --working-dir runs in a copy that Ray deletes afterwards, results and all.
+    _, in_job_copy, inside = store.address.partition("/runtime_resources/working_dir_files/")
+    if in_job_copy:
+        store = open_store(Path.home() / "roadsight" / inside.partition("/")[2])
+        _log.warning("Ray deletes this job's working directory, so the results go to %s", store.address)
+    require_replaceable_model(store)
+    return store
+
+
+def _resources(num_workers: int | None, gpus: int | None, address: str | None) -> Resources:
+    from roadsight.documents import validate
+    from roadsight.training.launch import Resources
+
+    return validate(Resources, {"num_workers": num_workers, "gpus": gpus, "address": address}, "resources")
+
+
+@contextmanager
+def _launcher(resources: Resources, use_ray: bool) -> Iterator[Launcher]:
+    if use_ray:
+        from roadsight.cluster.session import session
+        from roadsight.cluster.training import OnRay
+
+        with session(resources.address):
+            yield OnRay(resources)
+    elif resources.workers > 1 or resources.address:
+        raise RoadsightError("several workers, or an address, need Ray; leave out --no-ray")
+    else:
+        from roadsight.training.launch import InProcess
+
+        yield InProcess(resources)

@@ -1,0 +1,1 @@
+"""The `roadsight` command. Commands import what they need when they run, so `--help` stays quick."""

@@ -1,0 +1,39 @@
+import json
+import urllib.request
+from typing import Annotated
+
+from typer import Option
+
+from data_connectors.storage import open_store
+from roadsight import api
+from roadsight.cli import options
+from roadsight.cli.output import ProgressLine, print_study
+
+
+def demo(
+    out: Annotated[str, Option(metavar="DIR", help="Where everything goes.")] = "runs/demo",
+    steps: options.Steps = None,
+    seeds: Annotated[int | None, Option(min=1, max=1000, help="How many seeds each row gets.")] = None,
+) -> None:
+    """Run a small ablation on synthetic scenes, serve the winner, and send it an image."""
+    from data_connectors.images import decode, encode_jpeg
+    from data_connectors.reader import open_dataset
+    from roadsight.cluster.serving import serving
+    from roadsight.cluster.session import session
+    from roadsight.reports.drawing import annotate
+
+    with session("local"):
+        settings = options.given(steps=steps, seeds=seeds and list(range(seeds)))
+        study = api.ablate("demo", out=out, on_progress=ProgressLine(), **settings)
+        print_study(study)
+        dataset = open_dataset(study.data.address)
+        image = dataset.store.read(dataset.split("val")[0].key)
+        with serving(open_store(study.model)) as url:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # loopback is never behind a proxy
+            with direct.open(url, image, timeout=60) as answer:
+                prediction = json.load(answer)
+
+    store = open_store(out)
+    store.write("annotated.jpg", encode_jpeg(annotate(decode(image), prediction)))
+    print(f"Picture: {store.locate('annotated.jpg')} ({len(prediction['detections'])} detections, served over HTTP)")
+    print(f"Serve it again with: roadsight serve {study.model}")

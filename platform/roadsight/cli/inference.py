@@ -1,0 +1,89 @@
+import json
+import signal
+import sys
+import threading
+from typing import Annotated
+
+from typer import Argument, Option
+
+from data_connectors.errors import ImageError
+from data_connectors.storage import open_file, open_store
+from roadsight import api
+from roadsight.cli import options
+from roadsight.cli.output import ProgressLine, print_json, print_scores
+from roadsight.errors import RoadsightError
+from roadsight.inference.prediction import DEFAULT_MIN_SCORE
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    split: Annotated[str, Option(help="train, val or test.")] = "val",
+    format: options.Format = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on a dataset with COCO's metrics."""
+    print_scores(api.evaluate(model, data, split=split, format=format), as_json)
+
+
+def score(
+    truth: Annotated[str, Argument(metavar="TRUTH.json", help="COCO ground truth.")],
+    detections: Annotated[str, Argument(metavar="DETECTIONS.json", help="COCO results.")],
+    max_detections: Annotated[
+        int | None,
+        Option(min=1, max=10**9, help="For each class in each image: 500 by default, 100 in COCO's challenge."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score any detector's COCO results file."""
+    from roadsight.evaluation.coco_files import score_files
+
+    print_scores(score_files(truth, detections, **options.given(max_detections=max_detections)), as_json)
+
+
+def predict(
+    model: options.Model,
+    source: Annotated[str, Argument(metavar="SOURCE", help="An image, or a folder or S3 prefix of images.")],
+    out: Annotated[str, Option(metavar="FILE.jsonl", help="Gets one line of JSON for each image.")],
+    min_score: Annotated[float, Option(min=0, max=1, help="Leave out detections below this.")] = DEFAULT_MIN_SCORE,
+    as_json: options.Json = False,
+) -> None:
+    """Detect objects in images. Damaged images are named and passed over, and the exit status is then 1."""
+    from data_connectors.images import is_image
+    from roadsight.inference.sources import list_images, read_images
+
+    folder, file = open_file(out)
+    if not file or is_image(file):
+        raise RoadsightError(f"--out gets JSON Lines, so '{out}' will not do; name a .jsonl file")
+    store, keys = list_images(source)
+    predictor, progress = api.load(model), ProgressLine()
+    lines, failures, detections = [], [], 0
+    for done, (key, pixels) in enumerate(read_images(store, keys), 1):
+        if isinstance(pixels, ImageError):
+            failures.append(f"{key}: {pixels}")
+        else:
+            prediction = predictor.predict(pixels, min_score, key)
+            detections += len(prediction["detections"])
+            lines.append(f"{json.dumps(prediction)}\n".encode())
+        progress.show(f"image {done}/{len(keys)}", is_last=done == len(keys))
+    if lines:
+        folder.write(file, b"".join(lines))
+    if as_json:
+        print_json({"images": len(lines), "detections": detections, "unreadable": failures, "out": folder.locate(file)})
+    elif lines:
+        print(f"{detections} detections in {len(lines)} images: {folder.locate(file)}")
+    if failures:
+        raise RoadsightError("\n".join([f"{len(failures)} of {len(keys)} images could not be read", *failures]))
+
+
+def serve(
+    model: options.Model,
+    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1; 0 is any free one.")] = 8000,
+) -> None:
+    """Answer POST /v1/models/default/detect with Ray Serve, until interrupted."""
+    from roadsight.cluster.serving import serving
+
+    with serving(open_store(model), port) as url:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        print(f"Serving. Try: curl --data-binary @IMAGE {url}", flush=True)
+        threading.Event().wait()

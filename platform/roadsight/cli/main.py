@@ -1,0 +1,37 @@
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from roadsight.cli import data, demo, inference, models, training
+from roadsight.errors import USER_ERRORS
+
+app = typer.Typer(
+    help="Train, compare and serve detectors of small vehicles. DATA, MODEL and DIR are paths or s3:// addresses.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    training.train,
+    training.ablate,
+    inference.evaluate,
+    inference.score,
+    inference.predict,
+    inference.serve,
+    models.models,
+    demo.demo,
+):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("roadsight")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="roadsight")
+    except USER_ERRORS as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A model's folder, such as DIR/model.")]
+Data = Annotated[str, Option("--data", metavar="DATA", help="The labelled dataset.")]
+Format = Annotated[str | None, Option(help="voc, yolo or kitti. Recognised if not given.")]
+Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
+
+ModelName = Annotated[str | None, Option(help="A name from `roadsight models`, with any changes: yolov5s+p2.")]
+Classes = Annotated[str | None, Option(help="The classes to learn, as a,b. Other objects become ignored regions.")]
+Recipe = Annotated[str | None, Option(help="windows (the default) or frames (the papers' whole-frame recipe).")]
+Epochs = Annotated[int | None, Option(help="Length, in samples for each training image.")]
+Minutes = Annotated[float | None, Option(help="Length, in minutes of training on this hardware.")]
+Steps = Annotated[int | None, Option(help="Length, in optimizer steps.")]
+ImageSize = Annotated[int | None, Option(help="Resize frames to this long side. Chosen from the boxes if not given.")]
+Batch = Annotated[int | None, Option(help="Samples in a step, over all workers.")]
+
+NumWorkers = Annotated[int | None, Option(help="DDP workers.")]
+Gpus = Annotated[int | None, Option(help="GPUs in all, one for each worker; 0 trains on CPUs.")]
+RayAddress = Annotated[str | None, Option(metavar="RAY", help="A Ray cluster to join: HOST:PORT or auto.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

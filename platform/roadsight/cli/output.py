@@ -1,0 +1,76 @@
+"""Figures go to standard output; progress and remarks go to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from roadsight.evaluation.scores import Scores
+    from roadsight.reports.tables import Table
+    from roadsight.studies.results import StudyResult
+    from roadsight.training.run import Progress
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=1))
+
+
+def print_table(table: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    # Text keeps a name such as [red] from being read as markup.
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, heading in enumerate(table.header):
+        grid.add_column(Text(heading), justify="right" if place else "left")
+    for row in table.rows:
+        grid.add_row(*map(Text, row))
+    Console(width=1000).print(Text(table.title, style="bold"), grid, "")  # never cut a figure short to fit
+
+
+def print_scores(scores: Scores, as_json: bool = False) -> None:
+    from roadsight.reports.tables import score_tables
+
+    if as_json:
+        return print_json(scores.model_dump(mode="json"))
+    for table in score_tables(scores):
+        print_table(table)
+    if scores.unreadable:
+        print(f"Left out as damaged: {', '.join(scores.unreadable)}")
+    return None
+
+
+def print_study(study: StudyResult) -> None:
+    from roadsight.reports.tables import study_table
+
+    print_table(study_table(study))
+    print(f"Best mean AP: {study.winner}\nModel:   {study.model}\nReport:  {study.report}", flush=True)
+
+
+class ProgressLine:
+    """One line that rewrites itself on a terminal, and a line now and then in a log."""
+
+    def __init__(self) -> None:
+        self._next_line = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        left = timedelta(seconds=round(progress.seconds_left))
+        self.show(
+            f"step {progress.step}/{progress.steps}  loss {progress.loss:.4f}  {left} left",
+            progress.step == progress.steps,
+        )
+
+    def show(self, text: str, is_last: bool) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{text}\033[K", end="\n" if is_last else "", file=sys.stderr, flush=True)
+        elif is_last or time.monotonic() >= self._next_line:
+            print(text, file=sys.stderr, flush=True)
+            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES

@@ -1,0 +1,69 @@
+"""Join a Ray cluster, or start a private one on loopback."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants, services, state
+from ray.exceptions import AuthenticationError
+
+from roadsight.errors import RoadsightError
+
+_PRIVATE_CLUSTER_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
+    "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
+}
+_CONNECT_SECONDS = 5
+
+
+@contextmanager
+def session(address: str | None = None) -> Iterator[None]:
+    """Use the program's own connection if it has one, else `address`, else `RAY_ADDRESS`, else a new cluster."""
+    if ray.is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    try:
+        if address == "local":
+            _start_private_cluster()
+        else:
+            _join(address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def capacity(resource: str) -> float:
+    """The most of a resource that the cluster has, or that its autoscaler may add up to."""
+    limits = state.state.get_max_resources_from_cluster_config() or {}
+    return max(limits.get(resource, 0), ray.cluster_resources().get(resource, 0))
+
+
+def _start_private_cluster() -> None:
+    with (
+        mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
+        mock.patch.object(services, "start_api_server", return_value=(None, None)),
+    ):
+        ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise RoadsightError(f"'{address}': give the head's HOST:PORT or 'auto'; from elsewhere use `ray job submit`")
+    try:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            head = urlsplit(f"//{address}")
+            if head.hostname is None or head.port is None:
+                raise ValueError("expected HOST:PORT or 'auto'")
+            socket.create_connection((head.hostname, head.port), _CONNECT_SECONDS).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, AuthenticationError) as error:
+        raise RoadsightError(f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from error

@@ -1,0 +1,119 @@
+"""Settings that users write, and versioned JSON that roadsight stores: both are pydantic models."""
+
+import difflib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from data_connectors.storage import Address, Store, read_file
+from roadsight.errors import RoadsightError
+
+_MOST_SETTINGS_BYTES = 1 << 20
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Stored(Frozen):
+    """A JSON file that later releases must still open. A change of layout raises `VERSION` and adds a migration."""
+
+    FILE: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def save(self, store: Store) -> None:
+        content = {"format_version": self.VERSION, **self.model_dump(mode="json")}
+        store.write(self.FILE, json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+    @classmethod
+    def load(cls, store: Store) -> Self:
+        where = store.locate(cls.FILE)
+        content = parse_json(store.read(cls.FILE), where)
+        version = content.pop("format_version", None) if isinstance(content, dict) else None
+        check_version(version, cls.VERSION, where)
+        return validate(cls, content, where)
+
+    @classmethod
+    def find(cls, store: Store) -> Self | None:
+        return cls.load(store) if store.exists(cls.FILE) else None
+
+
+def check_version(version: object, known: int, where: str) -> None:
+    if not isinstance(version, int):
+        raise RoadsightError(f"{where} was not written by roadsight: it has no format version")
+    if version > known:
+        raise RoadsightError(f"{where} has format version {version}, and this release reads {known}: upgrade roadsight")
+
+
+def parse_json(content: bytes, where: object) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise RoadsightError(f"{where}: not valid JSON: {error}") from error
+
+
+class _SettingsLoader(yaml.SafeLoader):
+    """Refuses a repeated key, where plain YAML silently keeps the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_settings(address: Address) -> dict[str, Any]:
+    content = read_file(address)
+    if len(content) > _MOST_SETTINGS_BYTES:
+        raise RoadsightError(f"{address} is over 1 MiB, too large for a settings file")
+    try:
+        settings = yaml.load(content, _SettingsLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise RoadsightError(f"{address}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict | None):
+        raise RoadsightError(f"{address}: expected lines of 'key: value'")
+    return settings or {}
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `overrides` laid over it, section by section."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_sections else value
+    return merged
+
+
+def validate(model: type[M], content: object, source: object) -> M:
+    """Check `content`, and say in one line what is wrong with it."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors(include_input=False)[:5]:
+            path = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "extra_forbidden":
+                known = _keys_at(model, fault["loc"][:-1])
+                nearest = difflib.get_close_matches(str(fault["loc"][-1]), known, n=1, cutoff=0)
+                faults.append(f"unknown key '{path}'" + "".join(f" (the nearest is '{key}')" for key in nearest))
+            else:
+                faults.append(f"{path}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": "))
+        raise RoadsightError(f"{source}: {'; '.join(faults)}") from error
+
+
+def _keys_at(annotation: Any, path: Sequence[int | str]) -> list[str]:
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys_at(inner, path)]
+    names = [step for step in path if isinstance(step, str)]
+    if not names:
+        return list(annotation.model_fields)
+    field = annotation.model_fields.get(names[0])
+    return _keys_at(field.annotation, names[1:]) if field else []

@@ -1,0 +1,60 @@
+"""Score a predictor on a split of a dataset."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from data_connectors.dataset import ANY_CLASS, Dataset, Record
+from data_connectors.errors import ImageError
+from roadsight.errors import RoadsightError
+from roadsight.evaluation.coco import Truth, score
+from roadsight.evaluation.scores import Scores
+from roadsight.inference.predictor import Predictor
+from roadsight.inference.sources import read_images
+
+_MIN_SCORE = 0.001
+_UNREADABLE_SHARE = 0.05
+
+
+def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scores:
+    """Objects of classes that the model does not know count neither way."""
+    classes = predictor.classes
+    if not any(map(dataset.spelling, classes)):
+        raise RoadsightError(
+            f"the model finds {', '.join(classes)}, and {dataset.store.address} has none of these: "
+            f"it has {', '.join(dataset.classes)}"
+        )
+    records = {record.key: record for record in dataset.with_classes(classes).split(split)}
+    numbers = {name: number for number, name in enumerate(classes)}
+    truths: list[Truth] = []
+    found, unreadable = [], []
+    for key, pixels in read_images(dataset.store, list(records)):
+        if isinstance(pixels, ImageError):
+            unreadable.append(key)
+            continue
+        image = len(found)
+        truths.extend(_truths(image, records[key], len(classes)))
+        detections = predictor.predict(pixels, _MIN_SCORE)["detections"]
+        rows = np.reshape(
+            [(image, *item["box"], item["score"], numbers[item["label"]]) for item in detections], (-1, 7)
+        )
+        rows[:, 3:5] -= rows[:, 1:3]
+        found.append(rows)
+    require_mostly_readable(unreadable, len(records))
+    scores = score(truths, np.concatenate(found), len(found), classes)
+    return scores.model_copy(update={"synthetic": dataset.synthetic, "unreadable": tuple(unreadable)})
+
+
+def require_mostly_readable(unreadable: Collection[str], images: int) -> None:
+    if len(unreadable) > max(_UNREADABLE_SHARE * images, 1) or len(unreadable) == images:
+        raise RoadsightError(
+            f"{len(unreadable)} of {images} images cannot be decoded, among them {', '.join(sorted(unreadable)[:5])}"
+        )
+
+
+def _truths(image: int, record: Record, classes: int) -> Iterator[Truth]:
+    rows = zip(record.boxes.tolist(), record.labels.tolist(), record.ignored.tolist(), strict=True)
+    for (x1, y1, x2, y2), label, ignored in rows:
+        width, height = x2 - x1, y2 - y1
+        for number in range(classes) if label == ANY_CLASS else [label]:
+            yield Truth(image, number, [x1, y1, width, height], width * height, crowd=ignored)

@@ -1,0 +1,37 @@
+"""Scores as they are shown and stored. A figure with no ground truth behind it is None, shown as n/a."""
+
+from roadsight.documents import Frozen
+
+MAX_DETECTIONS = 500  # for each class in each image
+
+
+class ClassScores(Frozen):
+    AP: float | None
+    AP50: float | None
+    AP75: float | None
+    precision: float | None
+    recall: float | None
+    boxes: int
+
+
+class Scores(Frozen):
+    AP: float | None
+    AP50: float | None
+    AP75: float | None
+    AP_small: float | None
+    AP_medium: float | None
+    AP_large: float | None
+    AR: float | None
+    # Means over classes at IoU 0.5, for the one score threshold that gives the best mean F1.
+    precision: float | None
+    recall: float | None
+    score_threshold: float | None
+    classes: dict[str, ClassScores]
+    images: int
+    max_detections: int
+    synthetic: bool = False
+    unreadable: tuple[str, ...] = ()
+
+
+def show(figure: float | None, signed: bool = False) -> str:
+    return "n/a" if figure is None else format(figure, "+.3f" if signed else ".3f")

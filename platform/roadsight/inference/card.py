@@ -1,0 +1,73 @@
+"""The JSON half of a MODEL folder."""
+
+import hashlib
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from data_connectors.framing import Scaling
+from data_connectors.storage import Store
+from model_defs.spec import ANCHORS_PER_LEVEL, ModelSpec
+from roadsight.documents import Frozen, Stored
+from roadsight.errors import RoadsightError
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Blueprint(Frozen):
+    """All that is needed to build a network and to feed it."""
+
+    name: str
+    spec: ModelSpec
+    classes: tuple[str, ...] = Field(min_length=1)
+    anchors: tuple[tuple[float, float], ...]
+    scaling: Scaling
+    context: int = Field(gt=0)  # the longer side of the samples that it was trained on
+
+    @model_validator(mode="after")
+    def _anchors_fit_levels(self) -> Self:
+        needed = ANCHORS_PER_LEVEL * len(self.spec.strides)
+        if len(self.anchors) != needed:
+            raise ValueError(f"{self.name} needs {needed} anchors, and {len(self.anchors)} are given")
+        return self
+
+
+class DataOrigin(Frozen):
+    address: str
+    format: str
+    fingerprint: str
+    synthetic: bool
+
+
+class Lineage(Frozen):
+    run: str
+    steps: int
+    config: dict[str, Any]
+    data: DataOrigin
+
+
+class ModelCard(Stored):
+    FILE = "model.json"
+
+    blueprint: Blueprint
+    lineage: Lineage | None
+    weights_sha256: str
+
+
+def read_card(store: Store) -> ModelCard:
+    if card := ModelCard.find(store):
+        return card
+    hint = f"; did you mean {store.locate('model')}?" if store.exists(f"model/{ModelCard.FILE}") else ""
+    raise RoadsightError(f"no model at {store.address}: {ModelCard.FILE} is not there{hint}")
+
+
+def read_verified_weights(store: Store, card: ModelCard) -> bytes:
+    weights = store.read(WEIGHTS_FILE)
+    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+        raise RoadsightError(f"{store.locate(WEIGHTS_FILE)} is damaged, or belongs to another {ModelCard.FILE}")
+    return weights
+
+
+def copy_model(source: Store, target: Store) -> None:
+    for key in (WEIGHTS_FILE, ModelCard.FILE):
+        target.write(key, source.read(key))

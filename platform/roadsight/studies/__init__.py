@@ -1,0 +1,1 @@
+"""Ablations: a baseline, changes to it, and seeds."""

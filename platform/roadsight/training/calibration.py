@@ -1,0 +1,42 @@
+"""Turn minutes into steps, once for each run."""
+
+import itertools
+import statistics
+import time
+
+from roadsight.training.batches import Batches
+from roadsight.training.learner import Learner
+from roadsight.training.run import Calibration, Run
+from roadsight.training.worker import Worker
+
+_WARM_UP_STEPS, _FEWEST_TIMED_STEPS = 2, 3
+_SHARE_OF_BUDGET, _MOST_SECONDS = 0.015, 20.0
+
+
+def planned_steps(run: Run, worker: Worker, batches: Batches) -> int:
+    if run.plan.steps is not None:
+        return run.plan.steps
+    calibration = worker.gather(Calibration.find(run.store))[0]
+    if calibration is None:
+        calibration = _measure(run, worker, batches)
+        if worker.leads:
+            calibration.save(run.store)
+    return calibration.steps
+
+
+def _measure(run: Run, worker: Worker, batches: Batches) -> Calibration:
+    """Time real steps on a model that is then thrown away. Their time comes out of the budget."""
+    assert run.plan.config.minutes is not None
+    budget = 60 * run.plan.config.minutes
+    started = time.perf_counter()
+    learner = Learner(run.plan, worker.device)
+    marks: list[float] = []
+    # The same batches come round again, as they will from the cache after the first epoch.
+    for batch in batches.of(itertools.cycle(range(_WARM_UP_STEPS))):
+        learner.step(batch, step=0, steps=100).cpu()
+        marks.append(worker.gather(time.perf_counter() - started)[0])  # one clock, so all stop together
+        timed = marks[_WARM_UP_STEPS - 1 :]
+        if len(timed) > _FEWEST_TIMED_STEPS and timed[-1] - timed[0] >= min(_SHARE_OF_BUDGET * budget, _MOST_SECONDS):
+            break
+    pace = statistics.median(later - earlier for earlier, later in itertools.pairwise(timed))
+    return Calibration(seconds_per_step=pace, steps=max(round((budget - marks[-1]) / pace), 1))

@@ -1,0 +1,44 @@
+"""A run's one checkpoint: a single safetensors file, replaced in one step."""
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+
+from data_connectors.storage import Store
+from roadsight.documents import check_version
+from roadsight.errors import RoadsightError
+from roadsight.inference.model_files import pack
+from roadsight.training.learner import Learner
+from roadsight.training.run import Point
+
+FILE = "checkpoint.safetensors"
+_VERSION = 1
+
+
+class Journal(BaseModel):
+    """How far a run has come. The step also fixes the schedule and the place in the sample stream."""
+
+    format_version: int = _VERSION
+    step: int = 0
+    seconds: float = 0.0
+    history: list[Point] = []
+    unreadable: set[str] = set()
+
+
+def save(store: Store, learner: Learner, journal: Journal) -> None:
+    text = torch.frombuffer(bytearray(journal.model_dump_json().encode()), dtype=torch.uint8)
+    store.write(FILE, pack({**learner.state(), "journal": text}))
+
+
+def resume(store: Store, learner: Learner) -> Journal:
+    if not store.exists(FILE):
+        return Journal()
+    try:
+        tensors = safetensors.torch.load(store.read(FILE))
+    except SafetensorError as error:
+        raise RoadsightError(f"{store.locate(FILE)} is damaged; delete it to train this run from the start") from error
+    journal = Journal.model_validate_json(tensors["journal"].numpy().tobytes())
+    check_version(journal.format_version, _VERSION, store.locate(FILE))
+    learner.restore(tensors)
+    return journal

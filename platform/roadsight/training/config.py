@@ -1,0 +1,102 @@
+"""Every setting of a run. What is left as None is chosen from the data."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from data_connectors.augment.config import AugmentConfig
+from data_connectors.dataset import class_key
+from model_defs.spec import LossConfig
+from roadsight.documents import Frozen, merge
+
+LENGTHS = ("epochs", "minutes", "steps")
+
+_Side = Annotated[int, Field(ge=32, le=8192)]
+_LEARNING_RATES = {"muon": 3e-3, "adamw": 2e-3, "adam": 1e-3, "sgd": 1e-2}
+
+# What each recipe changes from the defaults below.
+_RECIPES: dict[str, dict[str, Any]] = {
+    "windows": {},
+    "frames": {
+        "image_size": 640,
+        "batch": 16,
+        "optimizer": {"name": "sgd", "momentum": 0.937},
+        "schedule": {"shape": "cosine", "warmup": 0.02, "final": 0.01},
+        "augment": {"mosaic_chance": 1.0, "zoom": 0.5, "saturation": 0.3, "brightness": 0.2, "contrast": 0.3},
+        "loss": {"box": 0.05, "objectness": 1.0, "classification": 0.5},
+    },
+}
+
+
+class OptimizerConfig(Frozen):
+    name: Literal["muon", "adamw", "adam", "sgd"] = "muon"
+    learning_rate: PositiveFloat | None = None
+    momentum: float = Field(0.9, gt=0, lt=1)
+    weight_decay: float | None = Field(None, ge=0)
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or _LEARNING_RATES[self.name]
+
+    @property
+    def decay(self) -> float:
+        if self.weight_decay is not None:
+            return self.weight_decay
+        return 0.05 if self.name in ("muon", "adamw") else 5e-4  # the first two decouple it from the gradient
+
+
+class ScheduleConfig(Frozen):
+    shape: Literal["linear", "cosine"] = "linear"
+    warmup: float = Field(0.05, ge=0, lt=1)  # a share of the run
+    final: float = Field(0.02, ge=0, le=1)  # a share of the peak rate
+
+
+class TrainConfig(Frozen):
+    model: str = "yolov5n"
+    classes: tuple[str, ...] | None = Field(None, min_length=1)
+    recipe: Literal["windows", "frames"] = "windows"
+
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+
+    batch: PositiveInt | None = None
+    image_size: _Side | None = None
+    window: _Side | None = None
+    anchors: Literal["kmeans++", "coco"] | tuple[tuple[PositiveFloat, PositiveFloat], ...] = "kmeans++"
+    seed: int = Field(0, ge=0, lt=2**32)
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    ema: bool = True
+
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    augment: AugmentConfig = AugmentConfig()
+    loss: LossConfig = LossConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_recipe(cls, given: Any) -> Any:
+        return merge(_RECIPES.get(str(given.get("recipe")), {}), given) if isinstance(given, Mapping) else given
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _split_on_commas(cls, given: Any) -> Any:
+        return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if sum(getattr(self, name) is not None for name in LENGTHS) > 1:
+            raise ValueError("give only one of epochs, minutes and steps")
+        if self.recipe == "frames" and (self.window is not None or self.image_size is None):
+            raise ValueError("the frames recipe takes an image_size and no window")
+        if self.classes and len(set(map(class_key, self.classes))) < len(self.classes):
+            raise ValueError("a class is named twice")
+        return self
+
+
+def override(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay settings over others. A length replaces the earlier one, whatever its unit."""
+    if any(name in overrides for name in LENGTHS):
+        settings = {key: value for key, value in settings.items() if key not in LENGTHS}
+    return merge(settings, overrides)

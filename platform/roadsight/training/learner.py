@@ -1,0 +1,103 @@
+"""A network with all the state that training gives it."""
+
+import copy
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from model_defs.detector import as_input
+from model_defs.losses.assignment import Targets
+from model_defs.losses.yolo import YoloLoss
+from roadsight.inference.hardware import has_fast_bf16
+from roadsight.inference.model_files import build
+from roadsight.training.batches import Batch
+from roadsight.training.optimizers import build_optimizers, rate_share
+from roadsight.training.run import RunPlan
+
+_MAX_GRADIENT_NORM = 10.0
+# The average spans about the last twentieth of the steps so far, so it suits runs of any length.
+_EMA_SPAN, _SMALLEST_EMA_WEIGHT = 20, 1e-4
+
+
+class Learner:
+    def __init__(self, plan: RunPlan, device: torch.device) -> None:
+        config = plan.config
+        self.plan = plan
+        self.device = device
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            self.model = build(plan.blueprint)
+        self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.model) if config.ema else self.model
+        self.bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
+        self.optimizers = build_optimizers(self.model, config.optimizer, torch.bfloat16 if self.bf16 else torch.float32)
+        self.loss = YoloLoss(self.model.head, plan.blueprint.spec.box_loss, config.loss)
+
+        self._parameters = list(self.model.parameters())
+        self._live, self._averaged = _float_state(self.model), _float_state(self.average)
+        self._network: nn.Module = self.model
+        if plan.team.workers > 1:
+            # Running statistics play no part in a training step, and only the first worker's are kept.
+            self._network = DistributedDataParallel(self.model, broadcast_buffers=False)
+
+    def rate(self, step: int, steps: int) -> float:
+        return self.plan.config.optimizer.peak_rate * rate_share(self.plan.config.schedule, step, steps)
+
+    def step(self, batch: Batch, step: int, steps: int) -> Tensor:
+        """Learn from one batch, and return its loss terms."""
+        pixels = batch.pixels.to(self.device, non_blocking=True)
+        targets = Targets(*(part.to(self.device, non_blocking=True) for part in batch.targets))
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            levels = self._network(as_input(pixels))
+        terms = self.loss(levels, targets)
+        # DDP averages over workers; YOLO's learning rates are stated for the sum over the whole batch.
+        (terms.sum() * len(pixels) * self.plan.team.workers).backward()
+        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.rate(step, steps)
+            optimizer.step()
+            optimizer.zero_grad()
+        if self.average is not self.model:
+            weight = max(1 - (step / (step + 1)) ** _EMA_SPAN, _SMALLEST_EMA_WEIGHT)
+            torch._foreach_lerp_(self._averaged, self._live, weight)
+        return terms.detach()
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([tensor.isfinite().all() for tensor in self._live]).all())
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {
+            f"{part}/{name}": tensor
+            for part, model in self._models().items()
+            for name, tensor in model.state_dict().items()
+        }
+        for name, parameter in self.model.named_parameters():
+            for optimizer in self.optimizers:
+                tensors |= {
+                    f"optimizer/{name}/{key}": value for key, value in optimizer.state.get(parameter, {}).items()
+                }
+        return tensors
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for part, model in self._models().items():
+            model.load_state_dict({name: tensors[f"{part}/{name}"] for name in model.state_dict()})
+        owners = {
+            p: optimizer for optimizer in self.optimizers for group in optimizer.param_groups for p in group["params"]
+        }
+        for path, saved in tensors.items():
+            if path.startswith("optimizer/"):
+                _, name, key = path.split("/")
+                parameter = self.model.get_parameter(name)
+                # Fused optimizers need their state laid out in memory just as its parameter is.
+                value = torch.empty_like(parameter).copy_(saved) if saved.ndim else saved.to(self.device, copy=True)
+                owners[parameter].state[parameter][key] = value
+
+    def _models(self) -> dict[str, nn.Module]:
+        return {"model": self.model} if self.average is self.model else {"model": self.model, "average": self.average}
+
+
+def _float_state(model: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]

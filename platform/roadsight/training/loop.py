@@ -1,0 +1,118 @@
+"""The training loop. Every worker runs it, alone or under DDP, and it resumes by itself."""
+
+import copy
+import hashlib
+import time
+from contextlib import closing, nullcontext
+
+import torch
+from torch import Tensor
+
+from model_defs.detector import cost
+from model_defs.losses.yolo import TERMS
+from roadsight.errors import RoadsightError
+from roadsight.evaluation.dataset_scoring import evaluate, require_mostly_readable
+from roadsight.evaluation.scores import Scores
+from roadsight.inference.card import Lineage
+from roadsight.inference.hardware import keep_freed_memory
+from roadsight.inference.model_files import pack, save_model
+from roadsight.inference.predictor import Predictor
+from roadsight.training import checkpoint
+from roadsight.training.batches import Batches
+from roadsight.training.calibration import planned_steps
+from roadsight.training.learner import Learner
+from roadsight.training.recorder import Recorder
+from roadsight.training.run import Point, Run, RunResult
+from roadsight.training.worker import Worker
+
+_STEPS_PER_REVIEW = 10
+_MOST_VALIDATIONS = 10
+_TRAINED_PIXELS_PER_VALIDATED = 10  # holds validation to a few per cent of a run's time
+
+
+def train(run: Run, worker: Worker) -> None:
+    """Bring `run` to its last step, and leave its model and result in its folder."""
+    keep_freed_memory()
+    batches = Batches(run, worker.rank, worker.device, worker.cpus)
+    steps = planned_steps(run, worker, batches)
+    learner = Learner(run.plan, worker.device)
+    journal = checkpoint.resume(run.store, learner)
+    validations = _validation_steps(run, steps)
+    images = len(batches.stream.records)
+
+    with closing(Recorder(run.store, learner, journal, steps)) if worker.leads else nullcontext() as recorder:
+        losses: list[Tensor] = []
+        since = time.perf_counter()
+        for batch in batches.of(range(journal.step, steps)):
+            losses.append(learner.step(batch, journal.step, steps))
+            journal.step += 1
+            journal.unreadable.update(batch.unreadable)
+            if journal.step % _STEPS_PER_REVIEW and journal.step < steps:
+                continue
+
+            terms = _review(losses, learner, journal, worker)
+            require_mostly_readable(journal.unreadable, images)
+            losses.clear()
+            journal.seconds += time.perf_counter() - since
+            if recorder:
+                values = {f"loss/{name}": term for name, term in terms.items()}
+                values["learning_rate"] = learner.rate(journal.step - 1, steps)
+                if journal.step in validations:
+                    predictor = Predictor(copy.deepcopy(learner.average), run.plan.blueprint, worker.device)
+                    values |= _curve_values(evaluate(predictor, run.dataset))
+                recorder.record(Point(step=journal.step, values=values), loss=sum(terms.values()))
+            since = time.perf_counter()
+
+        digests = worker.gather(hashlib.sha256(pack(dict(learner.model.named_parameters()))).hexdigest())
+        if recorder:
+            _finish(run, learner, recorder, digests)
+
+
+def _review(losses: list[Tensor], learner: Learner, journal: checkpoint.Journal, worker: Worker) -> dict[str, float]:
+    """Pool what the workers saw since the last review, so that all of them go on or all of them stop."""
+    reports = worker.gather((torch.stack(losses).mean(dim=0).cpu(), learner.is_finite(), journal.unreadable))
+    terms, finite, unreadable = zip(*reports, strict=True)
+    journal.unreadable = set().union(*unreadable)
+    mean = torch.stack(terms).mean(dim=0)
+    if not (mean.isfinite().all() and all(finite)):
+        raise RoadsightError(f"training diverged to NaN by step {journal.step}; lower optimizer.learning_rate")
+    return dict(zip(TERMS, mean.tolist(), strict=True))
+
+
+def _validation_steps(run: Run, steps: int) -> set[int]:
+    """Where to validate along the way. The saved model is scored in any case."""
+    framing = run.plan.framing
+    trained = steps * run.plan.batch * framing.width * framing.height
+    sizes = [(record.width, record.height) for record in run.dataset.split("val")]
+    validated = sum(width * height * framing.scaling.for_frame(width, height) ** 2 for width, height in sizes)
+    parts = min(int(trained / validated / _TRAINED_PIXELS_PER_VALIDATED), _MOST_VALIDATIONS)
+    return {steps * part // parts // _STEPS_PER_REVIEW * _STEPS_PER_REVIEW for part in range(1, parts)}
+
+
+def _curve_values(scores: Scores) -> dict[str, float]:
+    figures = {"AP": scores.AP, "AP50": scores.AP50, "AP_small": scores.AP_small}
+    group = "val_synthetic" if scores.synthetic else "val"
+    return {f"{group}/{name}": figure for name, figure in figures.items() if figure is not None}
+
+
+def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) -> None:
+    plan, journal = run.plan, recorder.journal
+    lineage = Lineage(run=run.name, steps=journal.step, config=plan.config.model_dump(mode="json"), data=plan.data)
+    save_model(run.model_store, learner.average, plan.blueprint, lineage)
+    # Scored from the saved files, so that the figures are those of the model that will be served.
+    scores = evaluate(Predictor.load(run.model_store, learner.device), run.dataset)
+    recorder.record_last(Point(step=journal.step, values=_curve_values(scores)))
+    parameters, gflops = cost(plan.blueprint.spec, len(plan.blueprint.classes))
+    RunResult(
+        run=run.name,
+        model=run.model_store.address,
+        steps=journal.step,
+        seconds=journal.seconds,
+        parameters=parameters,
+        gflops=gflops,
+        scores=scores,
+        unreadable=tuple(sorted({*journal.unreadable, *scores.unreadable})),
+        worker_weights=tuple(digests),
+        history=tuple(journal.history),
+    ).save(run.store)
+    run.store.delete(checkpoint.FILE)

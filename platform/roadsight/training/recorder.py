@@ -1,0 +1,51 @@
+"""What the first worker writes while a run trains: progress, curves and checkpoints."""
+
+import time
+
+from data_connectors.storage import Store
+from roadsight.training import checkpoint
+from roadsight.training.curves import Curves
+from roadsight.training.learner import Learner
+from roadsight.training.run import Point, Progress
+
+CHECKPOINT_SECONDS = 30.0
+_TRAINING_PER_SAVING = 50  # a slow save is made less often
+_PROGRESS_SECONDS = 2.0
+_MOST_LOSS_POINTS = 500  # in a run's history; TensorBoard gets them all
+
+
+class Recorder:
+    def __init__(self, store: Store, learner: Learner, journal: checkpoint.Journal, steps: int) -> None:
+        self.store = store
+        self.learner = learner
+        self.journal = journal
+        self.steps = steps
+        self._curves = Curves(store, journal.step)
+        self._first_step, self._started = journal.step, time.monotonic()
+        self._next_progress = self._started
+        self._next_checkpoint = self._started + CHECKPOINT_SECONDS
+
+    def record(self, point: Point, loss: float) -> None:
+        history, now = self.journal.history, time.monotonic()
+        self._curves.add(point)
+        is_last = point.step == self.steps
+        is_validation = any(name.startswith("val") for name in point.values)
+        if is_last or is_validation or not history or point.step - history[-1].step >= self.steps / _MOST_LOSS_POINTS:
+            history.append(point)
+        if is_last or now >= self._next_progress:
+            pace = (now - self._started) / (point.step - self._first_step)
+            left = pace * (self.steps - point.step)
+            Progress(step=point.step, steps=self.steps, loss=loss, seconds_left=left).save(self.store)
+            self._next_progress = now + _PROGRESS_SECONDS
+        if is_last or now >= self._next_checkpoint:
+            checkpoint.save(self.store, self.learner, self.journal)
+            self._curves.upload()
+            self._next_checkpoint = now + max(CHECKPOINT_SECONDS, _TRAINING_PER_SAVING * (time.monotonic() - now))
+
+    def record_last(self, point: Point) -> None:
+        self.journal.history.append(point)
+        self._curves.add(point)
+        self._curves.upload()
+
+    def close(self) -> None:
+        self._curves.close()
