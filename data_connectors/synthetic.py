@@ -90,9 +90,9 @@ def _scene(scenes: Scenes, rng: np.random.Generator) -> tuple[Pixels, list[tuple
 def _landscape(size: int, rng: np.random.Generator) -> Pixels:
     """Fields, with roofs and trees that a detector must learn to pass over."""
     patches = (rng.normal((105, 120, 80), 12, (6, 6, 3))).clip(0, 255).astype(np.uint8)
-    pixels = np.asarray(cv2.resize(patches, (size, size), interpolation=cv2.INTER_CUBIC))
+    pixels = np.asarray(cv2.resize(patches, (size, size), interpolation=cv2.INTER_CUBIC), np.uint8)
     for _ in range(size // 24):
-        x, y, width, height = (*rng.integers(size, size=2).tolist(), *rng.integers(10, 50, size=2).tolist())
+        (x, y), (width, height) = rng.integers(size, size=2), rng.integers(10, 50, size=2)
         pixels[y : y + height, x : x + width] = rng.integers(90, 190) + rng.integers(-25, 25, size=3)
         tree = rng.integers(size, size=2).tolist()
         cv2.circle(pixels, tree, int(rng.integers(4, 14)), (40, int(rng.integers(70, 110)), 40), -1, cv2.LINE_AA)

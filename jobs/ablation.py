@@ -9,7 +9,7 @@ from pathlib import Path
 # A head started as .venv/bin/ray, with the environment not activated, gives its jobs the system's Python.
 venv = Path(__file__).resolve().parents[1] / ".venv"
 if find_spec("roadsight") is None and venv.exists() and Path(sys.prefix).resolve() != venv.resolve():
-    os.execv(venv / "bin/python", [venv / "bin/python", *sys.argv])
+    os.execv(venv / "bin/python", [f"{venv}/bin/python", *sys.argv])
 
 from roadsight.cli.main import main  # noqa: E402
 

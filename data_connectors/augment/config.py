@@ -9,11 +9,11 @@ class AugmentConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     mosaic: Literal["none", "mosaic", "flip-mosaic"] = "mosaic"
-    mosaic_chance: Fraction = 0.5
+    mosaic_chance: Fraction = 0.8
     flip_mosaic_scope: Literal["tile", "whole"] = "tile"
     flip_mosaic_noise: Fraction = 0.02  # the largest standard deviation, as a share of full brightness
 
-    near_objects: Fraction = 0.7  # the chance that a window is placed on an object
+    near_objects: Fraction = 0.85  # the chance that a window is placed on an object
     zoom: float = Field(0.2, ge=0, lt=1)
     shift: Fraction = 0.1  # whole frames only
     flip_left_right: Fraction = 0.5

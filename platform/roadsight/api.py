@@ -54,7 +54,7 @@ def train(
     dataset, store = _dataset(data, format), _output(out)
     use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with _launcher(resources, use_ray) as launcher:
-        result = complete(plan_run(checked, dataset, store, launcher.team), launcher, on_progress)
+        (result,) = complete([plan_run(checked, dataset, store, launcher.team)], launcher, on_progress)
     return result.model_copy(update={"model": publish(result, store)})
 
 

@@ -5,8 +5,9 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -32,14 +33,15 @@ class OnRay:
         self.team = resources.team(capacity("GPU"), "the cluster can have at most")
         self.cpus = _cpus_per_worker(self.team.workers, self.team.device == "cuda")
 
-    def launch(self, run: Run) -> None:
+    def launch(self, runs: Sequence[Run]) -> None:
+        """One group of workers trains them all, since starting a group takes longer than a short run."""
         # Ray Train loads torch, which takes seconds: a request that cannot be met is refused before that.
         from ray.train import TrainingFailedError
 
         # Ray's own retries would also repeat a failure that is certain to recur, such as a loss of NaN.
         for restarts in range(_MOST_RESTARTS + 1):
             try:
-                return self._fit(run)
+                return self._fit([run for run in runs if not run.is_finished()])
             except TrainingFailedError as failure:
                 causes = list(getattr(failure, "worker_failures", {}).values())
                 if explained := [cause for cause in map(_original, causes) if isinstance(cause, USER_ERRORS)]:
@@ -49,7 +51,7 @@ class OnRay:
                 _log.warning("A worker failed; restarting from the last checkpoint")
         return None
 
-    def _fit(self, run: Run) -> None:
+    def _fit(self, runs: Sequence[Run]) -> None:
         from ray.train import RunConfig, ScalingConfig
         from ray.train.torch import TorchConfig, TorchTrainer
 
@@ -63,10 +65,10 @@ class OnRay:
         ):
             TorchTrainer(
                 _work,
-                train_loop_config={"run": [ray.put(run)], "cpus": self.cpus},
+                train_loop_config={"runs": ray.put(runs), "cpus": self.cpus},
                 torch_config=TorchConfig(backend="nccl" if use_gpu else "gloo", timeout_s=_COLLECTIVE_SECONDS),
                 scaling_config=scaling,
-                run_config=RunConfig(name=run.name, storage_path=scratch),
+                run_config=RunConfig(name=Path(scratch).name, storage_path=scratch),
             ).fit()
 
 
@@ -78,11 +80,11 @@ def _work(job: dict[str, Any]) -> None:
     from roadsight.training.loop import train
     from roadsight.training.worker import Worker
 
-    run: Run = ray.get(job["run"][0])
-    _require_shared_storage(run)
-    cpus = max(int(job["cpus"]), 1)
-    torch.set_num_threads(cpus)
-    train(run, Worker(get_device(), cpus, get_context().get_world_rank(), get_context().get_world_size()))
+    torch.set_num_threads(job["cpus"])
+    worker = Worker(get_device(), job["cpus"], get_context().get_world_rank(), get_context().get_world_size())
+    for run in ray.get(job["runs"]):
+        _require_shared_storage(run)
+        train(run, worker)
 
 
 def _require_shared_storage(run: Run) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from data_connectors.dataset import ANY_CLASS, Dataset, Record
 from data_connectors.errors import ImageError
 from roadsight.errors import RoadsightError
-from roadsight.evaluation.coco import Truth, score
+from roadsight.evaluation.coco import Floats, Truth, score
 from roadsight.evaluation.scores import Scores
 from roadsight.inference.predictor import Predictor
 from roadsight.inference.sources import read_images
@@ -27,7 +27,8 @@ def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scor
     records = {record.key: record for record in dataset.with_classes(classes).split(split)}
     numbers = {name: number for number, name in enumerate(classes)}
     truths: list[Truth] = []
-    found, unreadable = [], []
+    found: list[Floats] = []
+    unreadable = []
     for key, pixels in read_images(dataset.store, list(records)):
         if isinstance(pixels, ImageError):
             unreadable.append(key)

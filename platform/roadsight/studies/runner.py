@@ -1,44 +1,41 @@
 """Train every row of a study on every seed, and keep the winner."""
 
-import logging
-
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Store
-from roadsight.evaluation.scores import show
 from roadsight.studies.results import RowResult, StudyResult
-from roadsight.studies.study import Study
+from roadsight.studies.study import Row, Study
 from roadsight.training.launch import Launcher, OnProgress, complete
 from roadsight.training.planning import plan_run
-from roadsight.training.run import RunResult, publish
+from roadsight.training.run import Run, publish
 
 REPORT_FILE = "report.html"
-
-_log = logging.getLogger(__name__)
 
 
 def run_study(
     study: Study, dataset: Dataset, out: Store, launcher: Launcher, on_progress: OnProgress | None = None
 ) -> StudyResult:
-    rows = study.rows()
-    # Planned up front, so that a fault in the last row is found before the first one is trained.
-    plans = [plan_run(row.config, dataset, out, launcher.team).plan for row in rows]
-    results: dict[str, list[RunResult]] = {row.name: [] for row in rows}
-    length: dict[str, int | None] = {}
-    for number, (seed, row) in enumerate(((seed, row) for seed in study.seeds for row in rows), 1):
-        _log.info("[%d/%d] %s, seed %d", number, len(study.seeds) * len(rows), row.name, seed)
-        config = row.config.model_copy(update={"seed": seed, **length})
-        result = complete(plan_run(config, dataset, out, launcher.team), launcher, on_progress)
-        results[row.name].append(result)
-        _log.info("AP %s%s", show(result.scores.AP), " (synthetic)" * dataset.synthetic)
-        if config.steps is None and not length:  # the baseline's length, in whatever unit, sets everyone's steps
-            length = {"steps": result.steps, "minutes": None, "epochs": None}
+    def plan(row: Row, seed: int, **length: int | None) -> Run:
+        return plan_run(row.config.model_copy(update={"seed": seed, **length}), dataset, out, launcher.team)
 
-    finished = [RowResult(name=row.name, model=row.config.model, runs=tuple(results[row.name])) for row in rows]
+    rows = study.rows()
+    # Every row is planned first, so that a fault in the last one is found before anything is trained.
+    first, *_ = (plan(row, study.seeds[0]) for row in rows)
+    # The baseline's length, in whatever unit, sets everyone's steps.
+    steps = first.plan.steps or complete([first], launcher, on_progress)[0].steps
+    runs = [plan(row, seed, steps=steps, epochs=None, minutes=None) for seed in study.seeds for row in rows]
+    if first.plan.steps is None:
+        runs[0] = first
+    results = complete(runs, launcher, on_progress)
+
+    finished = [
+        RowResult(name=row.name, model=row.config.model, runs=tuple(results[place :: len(rows)]))
+        for place, row in enumerate(rows)
+    ]
     winner = max(finished, key=lambda row: row.mean() or 0)
     best_run = max(winner.runs, key=lambda run: run.scores.AP or 0)
     study_result = StudyResult(
         name=study.name,
-        data=plans[0].data,
+        data=first.plan.data,
         seeds=study.seeds,
         rows=tuple(finished),
         winner=winner.name,

@@ -13,7 +13,7 @@ from roadsight.documents import Frozen, merge
 LENGTHS = ("epochs", "minutes", "steps")
 
 _Side = Annotated[int, Field(ge=32, le=8192)]
-_LEARNING_RATES = {"muon": 3e-3, "adamw": 2e-3, "adam": 1e-3, "sgd": 1e-2}
+_LEARNING_RATES = {"muon": 6e-3, "adamw": 2e-3, "adam": 1e-3, "sgd": 1e-2}
 
 # What each recipe changes from the defaults below.
 _RECIPES: dict[str, dict[str, Any]] = {

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Protocol, Self
 
@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from data_connectors.errors import StorageError
 from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
+from roadsight.evaluation.scores import show
 from roadsight.training.run import Progress, Run, RunResult, Team
 
 _log = logging.getLogger(__name__)
@@ -46,8 +47,8 @@ class Resources(Frozen):
 class Launcher(Protocol):
     team: Team
 
-    def launch(self, run: Run) -> None:
-        """Return once the run's result is in its folder."""
+    def launch(self, runs: Sequence[Run]) -> None:
+        """Train the runs in order, and return once each has its result in its folder."""
 
 
 class InProcess:
@@ -56,53 +57,68 @@ class InProcess:
 
         self.team = resources.team(torch.cuda.device_count(), "this machine has")
 
-    def launch(self, run: Run) -> None:
+    def launch(self, runs: Sequence[Run]) -> None:
         import torch
 
         from roadsight.training.loop import train
         from roadsight.training.worker import Worker
 
-        train(run, Worker(torch.device(self.team.device), cpus=torch.get_num_threads()))
+        for run in runs:
+            train(run, Worker(torch.device(self.team.device), cpus=torch.get_num_threads()))
 
 
-def complete(run: Run, launcher: Launcher, on_progress: OnProgress | None = None) -> RunResult:
-    """Train a new run, resume an interrupted one, or reuse a finished one."""
-    plan, framing = run.plan, run.plan.framing
-    if run.store.exists(RunResult.FILE):
-        _log.info("Reusing finished run %s", run.name)
-    else:
-        verb = "Resuming" if run.store.exists(Progress.FILE) else "Starting"
-        samples = f"{plan.batch} samples of {framing.width}x{framing.height} a step"
-        _log.info("%s run %s: %s, %s, %d x %s", verb, run.name, plan.config.model, samples, *dict(plan.team).values())
-        plan.save(run.store)
-        with _following(run, on_progress):
-            launcher.launch(run)
-    result = RunResult.load(run.store)
-    if result.unreadable:
-        _log.warning("Left out %d damaged images: %s", len(result.unreadable), ", ".join(result.unreadable))
-    return result.model_copy(update={"model": run.model_store.address})  # the folder may have moved
+def complete(runs: Sequence[Run], launcher: Launcher, on_progress: OnProgress | None = None) -> list[RunResult]:
+    """Train the new runs, resume the interrupted ones, and reuse the finished ones."""
+    pending = [run for run in runs if not run.is_finished()]
+    if reused := [run.name for run in runs if run not in pending]:
+        _log.info("Reusing what has finished: %s", ", ".join(reused))
+    if pending:
+        for run in pending:
+            run.plan.save(run.store)
+        with _following(pending, on_progress):
+            launcher.launch(pending)
+    # The stored address is out of date if the folder has moved.
+    results = [RunResult.load(run.store).model_copy(update={"model": run.model_store.address}) for run in runs]
+    if unreadable := sorted({key for result in results for key in result.unreadable}):
+        _log.warning("Left out %d damaged images: %s", len(unreadable), ", ".join(unreadable))
+    return results
 
 
 @contextmanager
-def _following(run: Run, on_progress: OnProgress | None) -> Iterator[None]:
-    """Pass on the run's progress file, which reads the same wherever the workers are."""
-    finished = threading.Event()
+def _following(runs: Sequence[Run], on_progress: OnProgress | None) -> Iterator[None]:
+    """Tell of each run in turn from its files, which read the same wherever the workers are."""
+    stopped = threading.Event()
+    headlines = [_headline(run) for run in runs]
 
-    def follow(report: OnProgress) -> None:
-        seen, is_over = None, False
-        while not is_over:
-            is_over = finished.wait(_POLL_SECONDS)
+    def follow(run: Run) -> RunResult | None:
+        seen, result, is_last_look = None, None, False
+        while result is None and not is_last_look:
+            is_last_look = stopped.wait(_POLL_SECONDS)
             with suppress(StorageError):  # not there yet; a real fault of the storage stops the run itself
-                if (progress := Progress.load(run.store)) != seen:
-                    report(seen := progress)
+                result = RunResult.find(run.store)
+                if on_progress and (progress := Progress.load(run.store)) != seen:
+                    on_progress(seen := progress)
+        return result
 
-    if on_progress is None:
-        yield
-        return
-    follower = threading.Thread(target=follow, args=[on_progress], daemon=True)
+    def follow_all() -> None:
+        for number, (run, headline) in enumerate(zip(runs, headlines, strict=True), 1):
+            _log.info("%s%s", f"[{number}/{len(runs)}] " * (len(runs) > 1), headline)
+            if (result := follow(run)) is None:
+                return
+            _log.info("AP %s%s", show(result.scores.AP), " (synthetic)" * result.scores.synthetic)
+
+    follower = threading.Thread(target=follow_all, daemon=True)
     follower.start()
     try:
         yield
     finally:
-        finished.set()
+        stopped.set()
         follower.join()
+
+
+def _headline(run: Run) -> str:
+    plan = run.plan
+    verb = "Resuming" if run.store.exists(Progress.FILE) else "Starting"
+    samples = f"{plan.batch} samples of {plan.framing.width}x{plan.framing.height} a step"
+    team = f"{plan.team.workers} {plan.team.device} worker{'s' * (plan.team.workers > 1)}"
+    return f"{verb} run {run.name}: {plan.config.model}, seed {plan.config.seed}, {samples}, {team}"

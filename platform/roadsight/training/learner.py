@@ -37,6 +37,7 @@ class Learner:
 
         self._parameters = list(self.model.parameters())
         self._live, self._averaged = _float_state(self.model), _float_state(self.average)
+        self._norms = [(norm, norm.momentum or 0) for norm in self.model.modules() if isinstance(norm, nn.BatchNorm2d)]
         self._network: nn.Module = self.model
         if plan.team.workers > 1:
             # Running statistics play no part in a training step, and only the first worker's are kept.
@@ -49,6 +50,9 @@ class Learner:
         """Learn from one batch, and return its loss terms."""
         pixels = batch.pixels.to(self.device, non_blocking=True)
         targets = Targets(*(part.to(self.device, non_blocking=True) for part in batch.targets))
+        # Running statistics start from a guess, which must be forgotten quickly or a short run predicts nothing.
+        for norm, momentum in self._norms:
+            norm.momentum = max(momentum, 3 / (step + 3))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             levels = self._network(as_input(pixels))
         terms = self.loss(levels, targets)

@@ -8,7 +8,7 @@ from roadsight.training.curves import Curves
 from roadsight.training.learner import Learner
 from roadsight.training.run import Point, Progress
 
-CHECKPOINT_SECONDS = 30.0
+_CHECKPOINT_SECONDS = 30.0
 _TRAINING_PER_SAVING = 50  # a slow save is made less often
 _PROGRESS_SECONDS = 2.0
 _MOST_LOSS_POINTS = 500  # in a run's history; TensorBoard gets them all
@@ -22,8 +22,8 @@ class Recorder:
         self.steps = steps
         self._curves = Curves(store, journal.step)
         self._first_step, self._started = journal.step, time.monotonic()
-        self._next_progress = self._started
-        self._next_checkpoint = self._started + CHECKPOINT_SECONDS
+        # The first checkpoint comes at once, so that storage which cannot take one fails the run early.
+        self._next_progress = self._next_checkpoint = self._started
 
     def record(self, point: Point, loss: float) -> None:
         history, now = self.journal.history, time.monotonic()
@@ -40,7 +40,7 @@ class Recorder:
         if is_last or now >= self._next_checkpoint:
             checkpoint.save(self.store, self.learner, self.journal)
             self._curves.upload()
-            self._next_checkpoint = now + max(CHECKPOINT_SECONDS, _TRAINING_PER_SAVING * (time.monotonic() - now))
+            self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_SAVING * (time.monotonic() - now))
 
     def record_last(self, point: Point) -> None:
         self.journal.history.append(point)

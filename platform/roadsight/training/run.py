@@ -73,7 +73,7 @@ class RunResult(Stored):
     history: tuple[Point, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     name: str
     plan: RunPlan
@@ -83,6 +83,9 @@ class Run:
     @property
     def model_store(self) -> Store:
         return self.store.child("model")
+
+    def is_finished(self) -> bool:
+        return self.store.exists(RunResult.FILE)
 
 
 def require_replaceable_model(out: Store) -> None:

@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before anything imports Ray or boto3: tests keep to loopback, and never see the developer's cluster or account.
+for name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
+    del os.environ[name]
+os.environ.update(
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+    NO_ALBUMENTATIONS_UPDATE="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    CUDA_VISIBLE_DEVICES="",
+)
+
+pytest_plugins = ["tests.s3_server"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).resolve().parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the real datasets are not at ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small synthetic dataset. Tests that change it take a copy."""
+    from data_connectors.storage import open_store
+    from data_connectors.synthetic import Scenes, generate
+
+    folder = tmp_path_factory.mktemp("scenes")
+    generate(open_store(folder), Scenes(images=50, size=160))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A run that has learnt to find the vehicles in `scenes`."""
+    import roadsight
+
+    return roadsight.train(scenes, tmp_path_factory.mktemp("trained"), steps=300, window=96, batch=8)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process and returns its standard output."""
+    from roadsight.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        assert stop.value.code == 0, stop.value.code
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs a command as a process of its own."""
+
+    def run(*arguments, **environment):
+        line = [sys.executable, "-m", "roadsight", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=600, env=os.environ | environment)
+
+    return run

@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import box_iou
+
+import roadsight
+from data_connectors.framing import Scaling
+from data_connectors.images import decode
+from roadsight.inference import predictor as predictor_module
+
+
+@pytest.fixture
+def picture(scenes):
+    return decode((scenes / "images/val/scene_00004.jpg").read_bytes())
+
+
+def boxes(prediction):
+    return torch.tensor([detection["box"] for detection in prediction["detections"]])
+
+
+def test_boxes_are_in_pixels_of_the_original(trained, picture):
+    model = roadsight.load(trained.model)
+    plain = boxes(model.predict(picture[:150]))
+    model.blueprint = model.blueprint.model_copy(update={"scaling": Scaling(factor=0.5)})
+    doubled = model.predict(picture[:150].repeat(2, axis=0).repeat(2, axis=1))
+    assert len(plain) > 2
+    assert (doubled["width"], doubled["height"]) == (320, 300)
+    torch.testing.assert_close(boxes(doubled), 2 * plain, atol=0.02, rtol=0)
+
+
+def test_a_frame_run_in_tiles_gives_each_object_once(trained, picture, monkeypatch):
+    model, frame = roadsight.load(trained.model), np.tile(picture, (3, 4, 1))
+    whole = boxes(model.predict(frame, min_score=0.3))
+    monkeypatch.setattr(predictor_module, "_TILE", 224)
+    tiled = boxes(model.predict(frame, min_score=0.2))
+    assert len(whole) > 20
+    assert not torch.equal(whole, tiled[: len(whole)])
+    assert ((box_iou(whole, tiled) > 0.7).sum(dim=1) >= 1).float().mean() > 0.95
+    assert len(boxes(model.predict(frame, min_score=0.3))) == pytest.approx(len(whole), rel=0.1)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 700, 3)])
+def test_odd_shapes(trained, shape):
+    prediction = roadsight.load(trained.model).predict(np.zeros(shape, np.uint8), min_score=0)
+    assert all(0 <= x1 < x2 <= shape[1] and 0 <= y1 < y2 <= shape[0] for x1, y1, x2, y2 in boxes(prediction).tolist())
+    assert prediction["width"] == shape[1]
+
+
+def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):
+    model = shutil.copytree(trained.model, tmp_path / "model")
+    (model / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-1] + b"\x01")
+    with pytest.raises(roadsight.RoadsightError, match="damaged"):
+        roadsight.load(model)
+    (model / "model.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(roadsight.RoadsightError, match="format version 2"):
+        roadsight.load(model)

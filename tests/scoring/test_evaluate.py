@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import roadsight
+from data_connectors.reader import open_dataset
+from roadsight.evaluation.dataset_scoring import evaluate
+from tests.support import voc_xml, write_files
+
+
+def test_detections_on_ignored_objects_count_neither_way(tmp_path):
+    objects = [
+        ("car", 0, 0, 10, 10),
+        ("car", 20, 0, 30, 10, "difficult"),
+        ("van", 40, 0, 50, 10),
+        ("DontCare", 0, 20, 60, 60),
+    ]
+    dataset = open_dataset(write_files(tmp_path, {"val/a.png": (64, 64), "val/a.xml": voc_xml(*objects)}))
+
+    def average_precision(*decoys):
+        found = [{"label": "car", "score": 0.9, "box": box} for box in decoys]
+        found.append({"label": "car", "score": 0.5, "box": [0, 0, 10, 10]})
+        return evaluate(SimpleNamespace(classes=("car",), predict=lambda *_: {"detections": found}), dataset).AP
+
+    assert average_precision([20, 0, 30, 10], [40, 0, 50, 10], [5, 25, 15, 35]) == pytest.approx(1)
+    assert average_precision([54, 0, 64, 10]) == pytest.approx(0.5)
+
+
+def test_evaluate_agrees_with_an_independent_scorer(shared_data, trained, scenes, cli, tmp_path):
+    dataset = open_dataset(scenes)
+    files = {"ImageSets/Main/val.txt": ""}
+    for place, record in enumerate(dataset.split("val")):
+        objects = [(dataset.classes[label], *box) for label, box in zip(record.labels, record.boxes, strict=True)]
+        objects[0] = ("DontCare", *objects[0][1:])
+        files |= {
+            f"JPEGImages/{place}.jpg": dataset.store.read(record.key),
+            f"Annotations/{place}.xml": voc_xml(*objects),
+        }
+        files["ImageSets/Main/val.txt"] += f"{place}\n"
+    voc, found = write_files(tmp_path / "voc", files), tmp_path / "found.jsonl"
+    cli("predict", trained.model, voc, "--out", found, "--min-score", 0.001)
+    script = [sys.executable, shared_data.parent / "tools/score_voc.py", voc, "val", found, *dataset.classes]
+    expected = json.loads(subprocess.run(script, capture_output=True, check=True).stdout)
+    scores = json.loads(cli("evaluate", trained.model, "--data", voc, "--json"))
+    assert expected["AP"] > 0.1
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_evaluate_repeats_the_runs_own_scores(trained, scenes):
+    assert roadsight.evaluate(trained.model, scenes) == trained.scores
+
+
+def test_data_without_the_models_classes_is_refused(trained, tmp_path):
+    write_files(tmp_path, {"val/a.png": (64, 64), "val/a.xml": voc_xml(("cat", 0, 0, 9, 9))})
+    with pytest.raises(roadsight.RoadsightError, match="has none of these: it has cat"):
+        roadsight.evaluate(trained.model, tmp_path)
