@@ -50,6 +50,7 @@ class Dataset:
     records: tuple[Record, ...]
     problems: tuple[Problem, ...]
     synthetic: bool
+    has_own_split: bool
 
     def split(self, name: str) -> list[Record]:
         records = [record for record in self.records if record.split == name]

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +11,7 @@ from data_connectors.errors import DataError, ImageError
 from data_connectors.formats import kitti, voc, yolo
 from data_connectors.formats.common import Files, LabelledImage, Reading
 from data_connectors.images import SUFFIXES, read_size
-from data_connectors.splits import hold_out
+from data_connectors.splits import split_records
 from data_connectors.storage import Address, open_file, open_store
 
 
@@ -55,7 +54,11 @@ def open_dataset(address: Address, format: str | None = None) -> Dataset:
             records.append(_record(image, files.versions[image.key], size, numbering, reading))
     if not records:
         raise DataError(f"no image in {files.store.address} can be read: {': '.join(reading.problems[-1][1:])}")
-    return Dataset(files.store, format, classes, _with_validation(records), tuple(reading.problems), reading.synthetic)
+    has_own_split = any(record.split == "val" for record in records)
+    records = records if has_own_split else split_records(records)
+    return Dataset(
+        files.store, format, classes, tuple(records), tuple(reading.problems), reading.synthetic, has_own_split
+    )
 
 
 def _recognise(files: Files) -> str:
@@ -122,11 +125,3 @@ def _record(
     labels = np.array([number for _, number in kept], dtype=np.int64)
     ignored = np.array(list(kept.values()), dtype=np.bool_)
     return Record(image.key, version, image.split or "train", width, height, boxes, labels, ignored)
-
-
-def _with_validation(records: list[Record]) -> tuple[Record, ...]:
-    training = [record for record in records if record.split == "train"]
-    if not training or any(record.split == "val" for record in records):
-        return tuple(records)
-    held = hold_out(training)
-    return tuple(replace(record, split="val") if record.key in held else record for record in records)

@@ -1,7 +1,6 @@
 """Generated top-down traffic scenes, so that the demo and the tests need no download."""
 
 import json
-import math
 
 import cv2
 import numpy as np
@@ -16,7 +15,8 @@ CLASSES = ("car", "truck")
 _Box = tuple[int, int, int, int]
 _PAINTS = ((235, 235, 235), (200, 40, 40), (40, 80, 190), (225, 190, 50), (165, 170, 180), (25, 25, 30), (230, 120, 30))
 _GLASS = (45, 65, 85)
-_TRUCK_SHARE = 0.25
+_LONG = 0.7  # from this far up the range of lengths, most vehicles are trucks
+_TRUCK_SHARE = {True: 0.85, False: 0.03}
 
 
 class Scenes(BaseModel):
@@ -69,9 +69,9 @@ def _scene(scenes: Scenes, rng: np.random.Generator) -> tuple[Pixels, list[tuple
         view[middle, np.arange(scenes.size) % 20 < 9] = 215
 
     vehicles: list[tuple[int, _Box]] = []
-    lengths = np.exp(rng.uniform(math.log(scenes.shortest), math.log(scenes.longest), rng.integers(6, 22)))
-    for length in lengths.round().astype(int).tolist():
-        label = int(rng.random() < _TRUCK_SHARE)
+    for rank in rng.random(rng.integers(6, 22)).tolist():
+        length = round(scenes.shortest * (scenes.longest / scenes.shortest) ** rank)
+        label = int(rng.random() < _TRUCK_SHARE[rank > _LONG])
         sprite = _vehicle(label, length, rng)
         vertical, middle = roads[rng.integers(len(roads))]
         breadth = len(sprite)

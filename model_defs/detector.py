@@ -1,44 +1,50 @@
-from collections.abc import Sequence
+"""What training and inference need of a model, whatever its family."""
 
-import torch
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
-from model_defs.anchors import coco_anchors
-from model_defs.backbones.cspdarknet import CSPDarknet
-from model_defs.heads.anchor_head import AnchorHead
-from model_defs.necks.pan import PAN
-from model_defs.spec import ModelSpec
+from model_defs.blocks.conv import ConvNormAct, fold_pair
+from model_defs.losses.assignment import Targets
+from model_defs.spec import LossConfig
 
-_STAGE_REPEATS = {4: 3, 8: 6, 16: 9, 32: 3}
+LOSS_TERMS = ("box", "objectness", "classification")
 
 
-class Detector(nn.Module):
-    """Takes RGB images in [0, 1] whose sides are multiples of 32, and gives the head's logits for each stride."""
+class Candidates(NamedTuple):
+    """Scored boxes of one image, which may still overlap."""
 
-    def __init__(self, spec: ModelSpec, classes: int, anchors: Sequence[tuple[float, float]] | None = None) -> None:
-        super().__init__()
-        self.spec = spec
-        levels = {stride: spec.channels(stride) for stride in spec.strides}
-        self.backbone = CSPDarknet(
-            channels={stride: spec.channels(stride) for stride in (2, *_STAGE_REPEATS)},
-            repeats={stride: spec.repeats(count) for stride, count in _STAGE_REPEATS.items()},
-        )
-        self.neck = PAN(levels, spec.repeats(3))
-        self.head = AnchorHead(levels, classes, anchors or coco_anchors(spec.strides))
+    boxes: Tensor  # x1, y1, x2, y2 in input pixels
+    scores: Tensor
+    labels: Tensor
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        return self.head(self.neck(self.backbone(images)))
+
+class Detector(nn.Module, ABC):
+    """Calling one runs its dense layers on RGB images in [0, 1], whose sides are multiples of 32."""
+
+    # Whether its learning rates are stated for the sum of the loss over a batch, as YOLOv5's are, or for the mean.
+    sums_over_batch = False
+
+    @abstractmethod
+    def loss(self, images: Tensor, targets: Targets, config: LossConfig) -> Tensor:
+        """The weighted `LOSS_TERMS`, in fp32, for an average image of the batch."""
+
+    @abstractmethod
+    def detect(self, pixels: Tensor, min_score: float, context: int) -> Candidates:
+        """Search (height, width, 3) bytes. `context` is the side of the samples that it was trained on."""
+
+    @abstractmethod
+    def output_layers(self) -> list[nn.Module]:
+        """The layers whose outputs are the predictions."""
+
+    def fold_batch_norms(self) -> None:
+        """Merge batch norms into their convolutions, in place. The model then serves inference only."""
+        for module in list(self.eval().modules()):
+            if isinstance(module, ConvNormAct):
+                fold_pair(module, "conv", "norm")
 
 
 def as_input(pixels: Tensor) -> Tensor:
     """Network input, laid out channels-last, from (batch, height, width, 3) bytes."""
     return pixels.permute(0, 3, 1, 2).float().div_(255)
-
-
-def cost(spec: ModelSpec, classes: int, size: int = 640) -> tuple[int, float]:
-    """Trainable parameters, and GFLOPs for one square image, counting a multiply-add as two."""
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        model = Detector(spec, classes).eval()
-        model(torch.empty(1, 3, size, size))
-    return sum(parameter.numel() for parameter in model.parameters()), counter.get_total_flops() / 1e9

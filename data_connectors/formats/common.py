@@ -9,7 +9,7 @@ from typing import NamedTuple
 from data_connectors.dataset import Problem
 from data_connectors.errors import DataError
 from data_connectors.images import is_image
-from data_connectors.storage import Store
+from data_connectors.storage import Store, text_lines
 
 # In rising order of protection: an image that is listed twice stays in the later split.
 SPLITS = ("train", "val", "test")
@@ -65,14 +65,7 @@ class Files:
         return next(filter(None, found), None)
 
     def lines(self, key: str) -> Iterator[tuple[str, str]]:
-        """Each line that is not blank, after its place as `file:line`."""
-        try:
-            text = self.store.read(key).decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise DataError(f"{key}: not UTF-8 text; save it as UTF-8") from error
-        for number, line in enumerate(text.splitlines(), 1):
-            if content := line.strip():
-                yield f"{key}:{number}", content
+        return text_lines(self.store, key)
 
 
 def without_suffix(key: str) -> str:

@@ -1,15 +1,16 @@
 """Local folders and S3 prefixes behind one interface."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from data_connectors.errors import StorageError
+from data_connectors.errors import DataError, StorageError
 from data_connectors.storage.base import Store
 from data_connectors.storage.local import LocalStore
 
 Address = str | os.PathLike[str]
 
-__all__ = ["Address", "LocalStore", "Store", "open_file", "open_store", "read_file"]
+__all__ = ["Address", "LocalStore", "Store", "open_file", "open_store", "read_file", "text_lines"]
 
 
 def open_store(address: Address) -> Store:
@@ -35,3 +36,14 @@ def open_file(address: Address) -> tuple[Store, str]:
 def read_file(address: Address) -> bytes:
     store, key = open_file(address)
     return store.read(key)
+
+
+def text_lines(store: Store, key: str) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, after its place as `file:line`."""
+    try:
+        text = store.read(key).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{key}: not UTF-8 text; save it as UTF-8") from error
+    for number, line in enumerate(text.splitlines(), 1):
+        if content := line.strip():
+            yield f"{key}:{number}", content

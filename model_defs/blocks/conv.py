@@ -1,27 +1,48 @@
+from collections.abc import Callable
+from functools import partial
+
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+Activation = Callable[[], nn.Module]
+
+SILU: Activation = partial(nn.SiLU, inplace=True)
+
 
 class ConvNormAct(nn.Module):
-    """Convolution, batch norm and SiLU."""
+    """Convolution, batch norm and activation, with YOLOv5's choices as defaults."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        *,
+        groups: int = 1,
+        dilation: int = 1,
+        activation: Activation = SILU,
+        eps: float = 1e-3,
+        conv: Callable[..., nn.Conv2d | nn.ConvTranspose2d] = nn.Conv2d,
+    ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
-        self.act = nn.SiLU(inplace=True)
+        padding = (kernel - 1) // 2 * dilation
+        self.conv = conv(inputs, outputs, kernel, stride, padding=padding, dilation=dilation, groups=groups, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs, eps, momentum=0.03)
+        self.act = activation()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.norm(self.conv(x)))
 
-    def fold(self) -> None:
-        if isinstance(self.norm, nn.BatchNorm2d):
-            self.conv = fuse_conv_bn_eval(self.conv, self.norm)
-            self.norm = nn.Identity()
+
+def separable_conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
+    """A depthwise convolution and a pointwise one, as in MobileNet."""
+    return nn.Sequential(ConvNormAct(inputs, inputs, kernel, stride, groups=inputs), ConvNormAct(inputs, outputs))
 
 
-def fold_batch_norms(model: nn.Module) -> None:
-    """Merge each batch norm into its convolution, in place. The model then serves inference only."""
-    for module in list(model.eval().modules()):
-        if isinstance(module, ConvNormAct):
-            module.fold()
+def fold_pair(parent: nn.Module, conv_name: str, norm_name: str) -> None:
+    """Merge one of `parent`'s batch norms into the convolution before it."""
+    conv, norm = getattr(parent, conv_name), getattr(parent, norm_name)
+    if isinstance(norm, nn.BatchNorm2d):
+        setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm, transpose=isinstance(conv, nn.ConvTranspose2d)))
+        setattr(parent, norm_name, nn.Identity())

@@ -22,11 +22,13 @@ class Matches(NamedTuple):
     cells: Tensor  # x, y
 
 
-def match(boxes: Tensor, anchors: Tensor, stride: int, rows: int, columns: int, max_ratio: float) -> Matches:
+def match(
+    boxes: Tensor, anchors: Tensor, stride: int, rows: int, columns: int, max_ratio: float, neighbours: bool = True
+) -> Matches:
     """YOLOv5's rule for one level.
 
     A box goes to each anchor whose sides are within `max_ratio` of its own: in the cell that holds its
-    centre, and in the nearer horizontal and the nearer vertical neighbour of that cell.
+    centre and, with `neighbours`, in the nearer horizontal and the nearer vertical neighbour of that cell.
     """
     ratio = (boxes[:, None, 2:] - boxes[:, None, :2]) / anchors
     fits = ratio.maximum(1 / ratio).amax(dim=2) < max_ratio
@@ -37,7 +39,7 @@ def match(boxes: Tensor, anchors: Tensor, stride: int, rows: int, columns: int, 
     moves = towards[:, None] * boxes.new_tensor([[0, 0], [1, 0], [0, 1]])
     cells = home[:, None] + moves
     usable = ((cells >= 0) & (cells < boxes.new_tensor([columns, rows]))).all(dim=2)
-    usable[:, 1:] &= towards != 0  # a centre in the very middle of its cell has no nearer neighbour
+    usable[:, 1:] &= (towards != 0) & neighbours  # a centre in the very middle of its cell has no nearer neighbour
 
     target, anchor, neighbour = (fits[:, :, None] & usable[:, None, :]).nonzero(as_tuple=True)
     return Matches(target, anchor, cells[target, neighbour].long())

@@ -1,12 +1,10 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from model_defs.blocks.conv import ConvNormAct
-from model_defs.blocks.csp import C3
+from model_defs.necks.parts import NeckParts
 
 
 class PAN(nn.Module):
@@ -15,27 +13,26 @@ class PAN(nn.Module):
     Layers are named by stride, so a model with one more level keeps the names of the others.
     """
 
-    def __init__(self, channels: Mapping[int, int], repeats: int) -> None:
+    def __init__(self, channels: Mapping[int, int], parts: NeckParts) -> None:
         super().__init__()
+        self.channels = channels
         self.steps = list(pairwise(sorted(channels)))
-        self.narrow, self.top_down = nn.ModuleDict(), nn.ModuleDict()
-        self.shrink, self.bottom_up = nn.ModuleDict(), nn.ModuleDict()
+        self.narrow, self.upsample, self.top_down, self.shrink, self.bottom_up = (nn.ModuleDict() for _ in range(5))
         for fine, coarse in self.steps:
             width = channels[fine]
             self.narrow[str(coarse)] = ConvNormAct(channels[coarse], width)
-            self.top_down[str(fine)] = C3(2 * width, width, repeats, residual=False)
+            self.upsample[str(coarse)] = parts.upsample(width)
+            self.top_down[str(fine)] = parts.fuse(width, width)
             self.shrink[str(fine)] = ConvNormAct(width, width, kernel=3, stride=2)
-            self.bottom_up[str(coarse)] = C3(2 * width, channels[coarse], repeats, residual=False)
+            self.bottom_up[str(coarse)] = parts.fuse(width, channels[coarse])
 
-    def forward(self, features: Mapping[int, Tensor]) -> list[Tensor]:
-        x = features[self.steps[-1][1]]
+    def forward(self, features: Mapping[int, Tensor]) -> dict[int, Tensor]:
+        x = features[max(self.channels)]
         narrowed = {}
         for fine, coarse in reversed(self.steps):
             narrowed[coarse] = self.narrow[str(coarse)](x)
-            enlarged = functional.interpolate(narrowed[coarse], scale_factor=2.0)
-            x = self.top_down[str(fine)](torch.cat([enlarged, features[fine]], dim=1))
-        outputs = [x]
+            x = self.top_down[str(fine)](self.upsample[str(coarse)](narrowed[coarse]), features[fine])
+        outputs = {min(self.channels): x}
         for fine, coarse in self.steps:
-            x = self.bottom_up[str(coarse)](torch.cat([self.shrink[str(fine)](x), narrowed[coarse]], dim=1))
-            outputs.append(x)
+            outputs[coarse] = self.bottom_up[str(coarse)](self.shrink[str(fine)](outputs[fine]), narrowed[coarse])
         return outputs

@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_connectors.storage import Address, Store, open_store
+from data_connectors.storage import Address, Store, open_store, read_file
+from model_defs.errors import ModelError
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
 
 if TYPE_CHECKING:
     from data_connectors.dataset import Dataset
     from roadsight.evaluation.scores import Scores
+    from roadsight.inference.card import Blueprint
     from roadsight.inference.predictor import Predictor
     from roadsight.studies.results import StudyResult
     from roadsight.training.launch import Launcher, OnProgress, Resources
@@ -30,6 +33,7 @@ def train(
     *,
     config: Address | None = None,
     format: str | None = None,
+    blocks: Address | None = None,
     num_workers: int | None = None,
     gpus: int | None = None,
     address: str | None = None,
@@ -49,12 +53,13 @@ def train(
     from roadsight.training.run import publish
 
     checked = validate(TrainConfig, override(read_settings(config) if config else {}, settings), config or "settings")
-    resolve(checked.model)
+    block_file = read_blocks(blocks)
+    resolve(checked.model_name, block_file.blocks)
     resources = _resources(num_workers, gpus, address)
     dataset, store = _dataset(data, format), _output(out)
     use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with _launcher(resources, use_ray) as launcher:
-        (result,) = complete([plan_run(checked, dataset, store, launcher.team)], launcher, on_progress)
+        (result,) = complete([plan_run(checked, dataset, store, launcher.team, block_file)], launcher, on_progress)
     return result.model_copy(update={"model": publish(result, store)})
 
 
@@ -64,6 +69,7 @@ def ablate(
     data: Address | None = None,
     out: Address | None = None,
     format: str | None = None,
+    blocks: Address | None = None,
     changes: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
     num_workers: int | None = None,
@@ -84,7 +90,8 @@ def ablate(
 
     given = {"data": data and os.fspath(data), "format": format, "changes": changes, "seeds": seeds}
     checked = load_study(study, {key: value for key, value in given.items() if value is not None}, baseline)
-    checked.rows()
+    block_file = read_blocks(blocks)
+    checked.rows(blocks=block_file)
     if checked.data is None:
         raise RoadsightError(f"the study '{checked.name}' names no data; give --data")
     resources = _resources(num_workers, gpus, address)
@@ -95,32 +102,65 @@ def ablate(
         source = store.locate(SYNTHETIC)
     dataset = _dataset(source, checked.format)
     with _launcher(resources, use_ray) as launcher:
-        result = run_study(checked, dataset, store, launcher, on_progress)
+        result = run_study(checked, dataset, store, launcher, block_file, on_progress)
     write_report(result, store)
     return result
 
 
-def evaluate(model: Address, data: Address, *, split: str = "val", format: str | None = None) -> Scores:
-    """COCO scores of a model on one split of a dataset."""
-    dataset = _dataset(data, format)
+def evaluate(
+    model: Address, data: Address, *, split: str = "val", format: str | None = None, blocks: Address | None = None
+) -> Scores:
+    """COCO scores of a model on one split of a dataset, whose labels are read as the model's run read its own."""
+    from data_connectors.relabel import LabelConfig, relabel
+    from roadsight.documents import validate
+    from roadsight.inference.card import read_model
+
+    stored = read_model(open_store(model))
+    labels = stored.card.lineage.config["labels"] if stored.card.lineage else {}
+    dataset = relabel(_dataset(data, format), validate(LabelConfig, labels, model))
     dataset.split(split)
-    predictor = load(model)
 
     from roadsight.evaluation import dataset_scoring
+    from roadsight.inference.predictor import Predictor
 
-    return dataset_scoring.evaluate(predictor, dataset, split)
+    return dataset_scoring.evaluate(Predictor.load(stored, read_blocks(blocks)), dataset, split)
 
 
-def load(model: Address) -> Predictor:
+def load(model: Address, *, blocks: Address | None = None) -> Predictor:
     """Open a MODEL folder; call `.predict(image)` on the result."""
-    from roadsight.inference.card import read_card
+    from roadsight.inference.card import read_model
 
-    store = open_store(model)
-    read_card(store)
+    stored = read_model(open_store(model))
 
     from roadsight.inference.predictor import Predictor
 
-    return Predictor.load(store)
+    return Predictor.load(stored, read_blocks(blocks))
+
+
+def import_weights(
+    file: Address, model: str, out: Address, *, classes: Sequence[str] | None = None, cfg: Address | None = None
+) -> Blueprint:
+    """Make a MODEL from a YOLOv5 6.x or 7.0 `.pt`, or from Darknet `.weights` and their `cfg`. No code in it is run."""
+    from model_defs.catalog import resolve
+    from roadsight.inference.card import ModelCard
+
+    resolve(model)
+    content, store = read_file(file), open_store(out)
+    if store.exists(ModelCard.FILE):
+        raise RoadsightError(f"{store.address} already holds a model; choose another --out")
+
+    from roadsight.inference import importing
+
+    try:
+        return importing.import_weights(
+            content, model, store, classes, read_file(cfg).decode("latin-1") if cfg else None
+        )
+    except ModelError as error:
+        raise ModelError(f"{file}: {error}") from error
+
+
+def read_blocks(file: Address | None) -> BlockFile:
+    return BlockFile(os.fspath(file), read_file(file)) if file else NO_BLOCKS
 
 
 def _dataset(data: Address, format: str | None) -> Dataset:

@@ -20,10 +20,11 @@ def evaluate(
     data: options.Data,
     split: Annotated[str, Option(help="train, val or test.")] = "val",
     format: options.Format = None,
+    blocks: options.Blocks = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a model on a dataset with COCO's metrics."""
-    print_scores(api.evaluate(model, data, split=split, format=format), as_json)
+    print_scores(api.evaluate(model, data, split=split, format=format, blocks=blocks), as_json)
 
 
 def score(
@@ -46,6 +47,7 @@ def predict(
     source: Annotated[str, Argument(metavar="SOURCE", help="An image, or a folder or S3 prefix of images.")],
     out: Annotated[str, Option(metavar="FILE.jsonl", help="Gets one line of JSON for each image.")],
     min_score: Annotated[float, Option(min=0, max=1, help="Leave out detections below this.")] = DEFAULT_MIN_SCORE,
+    blocks: options.Blocks = None,
     as_json: options.Json = False,
 ) -> None:
     """Detect objects in images. Damaged images are named and passed over, and the exit status is then 1."""
@@ -56,7 +58,7 @@ def predict(
     if not file or is_image(file):
         raise RoadsightError(f"--out gets JSON Lines, so '{out}' will not do; name a .jsonl file")
     store, keys = list_images(source)
-    predictor, progress = api.load(model), ProgressLine()
+    predictor, progress = api.load(model, blocks=blocks), ProgressLine()
     lines, failures, detections = [], [], 0
     for done, (key, pixels) in enumerate(read_images(store, keys), 1):
         if isinstance(pixels, ImageError):
@@ -79,11 +81,12 @@ def predict(
 def serve(
     model: options.Model,
     port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1; 0 is any free one.")] = 8000,
+    blocks: options.Blocks = None,
 ) -> None:
     """Answer POST /v1/models/default/detect with Ray Serve, until interrupted."""
     from roadsight.cluster.serving import serving
 
-    with serving(open_store(model), port) as url:
+    with serving(open_store(model), port, api.read_blocks(blocks)) as url:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         print(f"Serving. Try: curl --data-binary @IMAGE {url}", flush=True)
         threading.Event().wait()

@@ -21,6 +21,7 @@ for command in (
     inference.predict,
     inference.serve,
     models.models,
+    models.import_weights,
     demo.demo,
 ):
     app.command()(command)

@@ -10,8 +10,13 @@ Format = Annotated[str | None, Option(help="voc, yolo or kitti. Recognised if no
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 
 ModelName = Annotated[str | None, Option(help="A name from `roadsight models`, with any changes: yolov5s+p2.")]
+Scale = Annotated[str | None, Option(help="n, s, m, l or x: replaces a YOLO model's depth and width.")]
+Weights = Annotated[str | None, Option(metavar="MODEL", help="Start from whatever fits of this model.")]
+Blocks = Annotated[str | None, Option(metavar="FILE.py", help="A file of your own blocks. It is run as code.")]
 Classes = Annotated[str | None, Option(help="The classes to learn, as a,b. Other objects become ignored regions.")]
-Recipe = Annotated[str | None, Option(help="windows (the default) or frames (the papers' whole-frame recipe).")]
+Recipe = Annotated[
+    str | None, Option(help="windows (the default), frames (whole frames), or a paper's: song, zhou, zhao, zhang.")
+]
 Epochs = Annotated[int | None, Option(help="Length, in samples for each training image.")]
 Minutes = Annotated[float | None, Option(help="Length, in minutes of training on this hardware.")]
 Steps = Annotated[int | None, Option(help="Length, in optimizer steps.")]

@@ -49,9 +49,10 @@ def print_scores(scores: Scores, as_json: bool = False) -> None:
 
 
 def print_study(study: StudyResult) -> None:
-    from roadsight.reports.tables import study_table
+    from roadsight.reports.tables import study_tables
 
-    print_table(study_table(study))
+    for table in study_tables(study):
+        print_table(table)
     print(f"Best mean AP: {study.winner}\nModel:   {study.model}\nReport:  {study.report}", flush=True)
 
 

@@ -11,6 +11,9 @@ def train(
     data: options.Data,
     out: Annotated[str, Option(metavar="DIR", help="Where the run goes; the model is DIR/model.")],
     model: options.ModelName = None,
+    scale: options.Scale = None,
+    weights: options.Weights = None,
+    blocks: options.Blocks = None,
     classes: options.Classes = None,
     epochs: options.Epochs = None,
     minutes: options.Minutes = None,
@@ -28,6 +31,7 @@ def train(
 ) -> None:
     """Train one model. The same command resumes an interrupted run, or reuses a finished one."""
     settings = options.given(model=model, classes=classes, recipe=recipe, image_size=image_size, batch=batch, seed=seed)
+    settings |= options.given(scale=scale, weights=weights, blocks=blocks)
     settings |= options.given(epochs=epochs, minutes=minutes, steps=steps)
     settings |= options.given(config=config, format=format, num_workers=num_workers, gpus=gpus, address=address)
     result = api.train(data, out, on_progress=ProgressLine(), **settings)
@@ -45,6 +49,9 @@ def ablate(
     changes: Annotated[str | None, Option(help="Replaces the study's rows, as in p2,eiou,p2+eiou.")] = None,
     seeds: Annotated[int | None, Option(min=1, max=1000, help="How many seeds each row gets.")] = None,
     model: options.ModelName = None,
+    scale: options.Scale = None,
+    weights: options.Weights = None,
+    blocks: options.Blocks = None,
     classes: options.Classes = None,
     epochs: options.Epochs = None,
     minutes: options.Minutes = None,
@@ -61,6 +68,7 @@ def ablate(
 ) -> None:
     """Train a baseline and changes to it; write a table, a report and the winning model."""
     settings = options.given(model=model, classes=classes, recipe=recipe, image_size=image_size, batch=batch)
+    settings |= options.given(scale=scale, weights=weights, blocks=blocks)
     settings |= options.given(epochs=epochs, minutes=minutes, steps=steps, data=data, out=out, format=format)
     settings |= options.given(num_workers=num_workers, gpus=gpus, address=address)
     settings |= options.given(changes=changes and changes.split(","), seeds=seeds and list(range(seeds)))

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
@@ -17,7 +18,7 @@ from roadsight.errors import RoadsightError
 _PRIVATE_CLUSTER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
-    "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 _CONNECT_SECONDS = 5
 

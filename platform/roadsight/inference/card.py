@@ -1,13 +1,13 @@
 """The JSON half of a MODEL folder."""
 
 import hashlib
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from data_connectors.framing import Scaling
 from data_connectors.storage import Store
-from model_defs.spec import ANCHORS_PER_LEVEL, ModelSpec
+from model_defs.spec import ModelSpec
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import RoadsightError
 
@@ -26,9 +26,11 @@ class Blueprint(Frozen):
 
     @model_validator(mode="after")
     def _anchors_fit_levels(self) -> Self:
-        needed = ANCHORS_PER_LEVEL * len(self.spec.strides)
+        needed = self.spec.anchor_count
         if len(self.anchors) != needed:
             raise ValueError(f"{self.name} needs {needed} anchors, and {len(self.anchors)} are given")
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("two classes have the same name")
         return self
 
 
@@ -44,6 +46,7 @@ class Lineage(Frozen):
     steps: int
     config: dict[str, Any]
     data: DataOrigin
+    start_sha256: str | None  # of the weights that it started from
 
 
 class ModelCard(Stored):
@@ -54,18 +57,24 @@ class ModelCard(Stored):
     weights_sha256: str
 
 
-def read_card(store: Store) -> ModelCard:
+def _read_card(store: Store) -> ModelCard:
     if card := ModelCard.find(store):
         return card
     hint = f"; did you mean {store.locate('model')}?" if store.exists(f"model/{ModelCard.FILE}") else ""
     raise RoadsightError(f"no model at {store.address}: {ModelCard.FILE} is not there{hint}")
 
 
-def read_verified_weights(store: Store, card: ModelCard) -> bytes:
+class StoredModel(NamedTuple):
+    card: ModelCard
+    weights: bytes
+
+
+def read_model(store: Store) -> StoredModel:
+    card = _read_card(store)
     weights = store.read(WEIGHTS_FILE)
     if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
         raise RoadsightError(f"{store.locate(WEIGHTS_FILE)} is damaged, or belongs to another {ModelCard.FILE}")
-    return weights
+    return StoredModel(card, weights)
 
 
 def copy_model(source: Store, target: Store) -> None:

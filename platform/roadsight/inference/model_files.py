@@ -4,16 +4,19 @@ import hashlib
 from collections.abc import Mapping
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from data_connectors.storage import Store
+from model_defs.build import build_detector
 from model_defs.detector import Detector
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import WEIGHTS_FILE, Blueprint, Lineage, ModelCard, read_verified_weights
+from roadsight.inference.card import WEIGHTS_FILE, Blueprint, Lineage, ModelCard, StoredModel
 
 
-def build(blueprint: Blueprint) -> Detector:
-    return Detector(blueprint.spec, len(blueprint.classes), blueprint.anchors)
+def build(blueprint: Blueprint, blocks: BlockFile = NO_BLOCKS) -> Detector:
+    return build_detector(blueprint.spec, len(blueprint.classes), blueprint.anchors, blocks)
 
 
 def pack(tensors: Mapping[str, Tensor]) -> bytes:
@@ -26,16 +29,12 @@ def save_model(store: Store, model: Detector, blueprint: Blueprint, lineage: Lin
     ModelCard(blueprint=blueprint, lineage=lineage, weights_sha256=hashlib.sha256(weights).hexdigest()).save(store)
 
 
-def read_weights(store: Store, card: ModelCard) -> dict[str, Tensor]:
-    return safetensors.torch.load(read_verified_weights(store, card))
-
-
-def load_network(store: Store, card: ModelCard) -> Detector:
-    model = build(card.blueprint)
+def load_network(stored: StoredModel, blocks: BlockFile = NO_BLOCKS) -> Detector:
+    with torch.random.fork_rng(devices=[]):
+        model = build(stored.card.blueprint, blocks)
     try:
-        model.load_state_dict(read_weights(store, card))
+        model.load_state_dict(safetensors.torch.load(stored.weights))
     except RuntimeError as error:
-        raise RoadsightError(
-            f"the weights in {store.address} do not fit the network in its {ModelCard.FILE}"
-        ) from error
+        cause = "; have its blocks changed since it was trained?" if stored.card.blueprint.spec.user_blocks else ""
+        raise RoadsightError(f"the model's weights do not fit the network in its {ModelCard.FILE}{cause}") from error
     return model

@@ -1,5 +1,5 @@
 import os
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -8,19 +8,17 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from data_connectors.images import BACKGROUND, Pixels, decode, resize
-from data_connectors.storage import Address, Store, read_file
-from model_defs.blocks.conv import fold_batch_norms
-from model_defs.detector import Detector, as_input
-from model_defs.heads.anchor_head import Candidates
+from data_connectors.storage import Address, read_file
+from model_defs.detector import Candidates, Detector
+from model_defs.tiling import round_up
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import Blueprint, read_card
+from roadsight.inference.card import Blueprint, StoredModel
 from roadsight.inference.hardware import default_device, keep_freed_memory
 from roadsight.inference.model_files import load_network
 from roadsight.inference.prediction import DEFAULT_MIN_SCORE, Detection, Prediction
-from roadsight.inference.tiling import round_up, run_in_tiles
 
 _NMS_IOU = 0.6
-_TILE = 1536
 # The best candidates go on to NMS: one for each 100 input pixels, within these bounds.
 _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1_000, 30_000
 
@@ -31,15 +29,14 @@ class Predictor:
     def __init__(self, model: Detector, blueprint: Blueprint, device: torch.device | None = None) -> None:
         """Takes `model` over: it can no longer be trained."""
         keep_freed_memory()
-        fold_batch_norms(model)
+        model.fold_batch_norms()
         self.blueprint = blueprint
         self.device = device or default_device()
         self.model = model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @classmethod
-    def load(cls, store: Store, device: torch.device | None = None) -> Self:
-        card = read_card(store)
-        return cls(load_network(store, card), card.blueprint, device)
+    def load(cls, stored: StoredModel, blocks: BlockFile = NO_BLOCKS, device: torch.device | None = None) -> Self:
+        return cls(load_network(stored, blocks), stored.card.blueprint, device)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -76,16 +73,11 @@ class Predictor:
         height, width = pixels.shape[:2]
         below, right = round_up(height) - height, round_up(width) - width
         padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(BACKGROUND,) * 3)
-        head, margin = self.model.head, round_up(self.blueprint.context / 2)
-        levels = run_in_tiles(self._forward, torch.from_numpy(padded).to(self.device), head.strides, _TILE, margin)
-        found = head.candidates(levels, min_score)
+        found = self.model.detect(torch.from_numpy(padded).to(self.device), min_score, self.blueprint.context)
         most = min(max(height * width // _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
         best = found.scores.argsort(descending=True, stable=True)[:most]
         return Candidates(*(part[best] for part in found))
 
-    def _forward(self, pixels: Tensor) -> list[Tensor]:
-        return [level[0] for level in self.model(as_input(pixels[None]))]
 
-
-def _rounded(values: Tensor, decimals: int) -> list:  # type: ignore[type-arg]
+def _rounded(values: Tensor, decimals: int) -> list[Any]:
     return values.cpu().double().round(decimals=decimals).tolist()

@@ -8,7 +8,7 @@ import jinja2
 from data_connectors.storage import Store
 from roadsight.evaluation.scores import show
 from roadsight.reports.drawing import PALETTE
-from roadsight.reports.tables import study_class_table, study_table
+from roadsight.reports.tables import study_tables
 from roadsight.studies.results import RowResult, StudyResult
 from roadsight.studies.runner import REPORT_FILE
 
@@ -27,7 +27,7 @@ class _Axis(NamedTuple):
 
 
 def write_report(study: StudyResult, out: Store) -> None:
-    tables = [study_table(study), study_class_table(study)]
+    tables = study_tables(study)
     out.write(TABLE_FILE, "\n".join(table.markdown() for table in tables).encode())
 
     figures = [figure for row in study.rows for figure in row.figures("AP")]

@@ -45,8 +45,23 @@ def study_table(study: StudyResult) -> Table:
 
     seeds = f"mean ± standard deviation of {len(study.seeds)} seeds" if len(study.seeds) > 1 else "one seed"
     title = f"{study.name}{_synthetic(study.data.synthetic)}: val scores, {seeds}, {study.rows[0].runs[0].steps} steps"
+    title += f" of the {study.recipe} recipe" + "; each row adds to the one above" * (study.design == "cumulative")
     header = ["row", "AP", "vs baseline", *map(_heading, METRICS[1:]), "M params", "GFLOPs"]
     return Table(title, header, [cells(row) for row in study.rows])
+
+
+def claims_table(study: StudyResult) -> Table | None:
+    if not any(row.claim for row in study.rows):
+        return None
+    title = (
+        f"The paper's claims, made on other data at another scale; this study is no reproduction. {study.paper or ''}"
+    )
+    rows = [[row.name, show(row.mean("AP50")), row.claim or ""] for row in study.rows]
+    return Table(title.strip(), ["row", f"our AP50{_synthetic(study.data.synthetic)}", "claimed"], rows)
+
+
+def study_tables(study: StudyResult) -> list[Table]:
+    return [table for table in (study_table(study), claims_table(study), study_class_table(study)) if table]
 
 
 def study_class_table(study: StudyResult) -> Table:

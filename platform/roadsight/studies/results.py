@@ -10,6 +10,7 @@ METRICS = ("AP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large", "precision
 class RowResult(Frozen):
     name: str
     model: str
+    claim: str | None
     runs: tuple[RunResult, ...]  # in the order of the study's seeds
 
     def figures(self, metric: str, class_name: str | None = None) -> list[float]:
@@ -30,6 +31,9 @@ class StudyResult(Stored):
     FILE = "study.json"
 
     name: str
+    paper: str | None
+    design: str
+    recipe: str
     data: DataOrigin
     seeds: tuple[int, ...]
     rows: tuple[RowResult, ...]  # the baseline first

@@ -2,6 +2,7 @@
 
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Store
+from model_defs.user_blocks import BlockFile
 from roadsight.studies.results import RowResult, StudyResult
 from roadsight.studies.study import Row, Study
 from roadsight.training.launch import Launcher, OnProgress, complete
@@ -12,12 +13,12 @@ REPORT_FILE = "report.html"
 
 
 def run_study(
-    study: Study, dataset: Dataset, out: Store, launcher: Launcher, on_progress: OnProgress | None = None
+    study: Study, dataset: Dataset, out: Store, launcher: Launcher, blocks: BlockFile, on_progress: OnProgress | None
 ) -> StudyResult:
     def plan(row: Row, seed: int, **length: int | None) -> Run:
-        return plan_run(row.config.model_copy(update={"seed": seed, **length}), dataset, out, launcher.team)
+        return plan_run(row.config.model_copy(update={"seed": seed, **length}), dataset, out, launcher.team, blocks)
 
-    rows = study.rows()
+    rows = study.rows(dataset, blocks)
     # Every row is planned first, so that a fault in the last one is found before anything is trained.
     first, *_ = (plan(row, study.seeds[0]) for row in rows)
     # The baseline's length, in whatever unit, sets everyone's steps.
@@ -28,13 +29,16 @@ def run_study(
     results = complete(runs, launcher, on_progress)
 
     finished = [
-        RowResult(name=row.name, model=row.config.model, runs=tuple(results[place :: len(rows)]))
+        RowResult(name=row.name, model=row.config.model_name, claim=row.claim, runs=tuple(results[place :: len(rows)]))
         for place, row in enumerate(rows)
     ]
     winner = max(finished, key=lambda row: row.mean() or 0)
     best_run = max(winner.runs, key=lambda run: run.scores.AP or 0)
     study_result = StudyResult(
         name=study.name,
+        paper=study.paper,
+        design=study.design,
+        recipe=rows[0].config.recipe,
         data=first.plan.data,
         seeds=study.seeds,
         rows=tuple(finished),

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from data_connectors.dataset import Dataset
 from data_connectors.storage import Address, open_file
 from model_defs.catalog import resolve
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
 from roadsight.training.config import LENGTHS, TrainConfig, override
@@ -25,6 +27,7 @@ class Variation(Frozen):
     name: str = Field(min_length=1)
     add: str | None = None  # model changes, joined by +
     set: dict[str, Any] = Field(default_factory=dict)  # training settings
+    claim: str | None = None  # what the paper reports for this row
 
     @model_validator(mode="before")
     @classmethod
@@ -35,6 +38,20 @@ class Variation(Frozen):
 class Row(NamedTuple):
     name: str
     config: TrainConfig
+    claim: str | None
+
+
+class PaperData(Frozen):
+    """How a paper read its own dataset. It applies to data that has all of these classes."""
+
+    classes: tuple[str, ...]
+    merge: dict[str, str] = Field(default_factory=dict)
+
+    def settings(self, dataset: Dataset) -> dict[str, Any]:
+        if not all(map(dataset.spelling, self.classes)):
+            return {}
+        merge = {old: new for old, new in self.merge.items() if dataset.spelling(old)}
+        return {"classes": self.classes, "labels": {"merge": merge}}
 
 
 class Study(Frozen):
@@ -42,8 +59,13 @@ class Study(Frozen):
     data: str | None = None
     format: str | None = None
     baseline: dict[str, Any] = Field(default_factory=dict)
+    design: Literal["one-at-a-time", "cumulative"] = "one-at-a-time"
     changes: tuple[Variation, ...] = Field(min_length=1)
     seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+
+    paper: str | None = None  # where the claims come from, and what data they were made on
+    paper_data: PaperData | None = None
+    baseline_claim: str | None = None
 
     @model_validator(mode="after")
     def _is_fair(self) -> Self:
@@ -54,26 +76,34 @@ class Study(Frozen):
         if "seed" in self.baseline:
             raise ValueError("a study takes `seeds`, not a `seed` in its baseline")
         for change in self.changes:
-            if shared := change.set.keys() & {*LENGTHS, "classes", "seed"}:
+            if shared := change.set.keys() & {*LENGTHS, "classes", "labels", "seed"}:
                 raise ValueError(f"all rows share their {min(shared)}, so '{change.name}' cannot set it")
         return self
 
-    def rows(self) -> list[Row]:
-        """The baseline, then each change applied to it alone."""
-        rows = [self._row(BASELINE, self.baseline)]
+    def rows(self, dataset: Dataset | None = None, blocks: BlockFile = NO_BLOCKS) -> list[Row]:
+        """The baseline, then each change applied to the baseline or, if cumulative, to the row before."""
+        baseline = self.baseline
+        if dataset and self.paper_data and "classes" not in baseline:
+            baseline = override(self.paper_data.settings(dataset), baseline)
+        reference = Row(BASELINE, self._config(BASELINE, baseline), self.baseline_claim)
+        rows = [reference]
         for change in self.changes:
-            row = self._row(change.name, override(self.baseline, change.set), change.add)
-            if row.config == rows[0].config:
-                raise RoadsightError(f"study {self.name}: the row '{change.name}' is the same as the baseline")
-            rows.append(row)
+            settings = override(baseline, change.set)
+            if change.add:
+                settings["model"] = f"{self._config(change.name, settings).model}+{change.add}"
+            rows.append(Row(change.name, self._config(change.name, settings), change.claim))
+            if rows[-1].config == reference.config:
+                raise RoadsightError(
+                    f"study {self.name}: the row '{change.name}' is the same as the {reference.name} row"
+                )
+            if self.design == "cumulative":
+                baseline, reference = settings, rows[-1]
+        for row in rows:
+            resolve(row.config.model_name, blocks.blocks)
         return rows
 
-    def _row(self, name: str, settings: Mapping[str, Any], add: str | None = None) -> Row:
-        config = validate(TrainConfig, settings, f"study {self.name}, row '{name}'")
-        if add:
-            config = config.model_copy(update={"model": f"{config.model}+{add}"})
-        resolve(config.model)
-        return Row(name, config)
+    def _config(self, row: str, settings: Mapping[str, Any]) -> TrainConfig:
+        return validate(TrainConfig, settings, f"study {self.name}, row '{row}'")
 
 
 def built_in_studies() -> list[str]:
@@ -88,4 +118,12 @@ def load_study(source: Address, overrides: Mapping[str, Any], baseline: Mapping[
         raise RoadsightError(f"unknown study '{source}': give a YAML file or one of {', '.join(built_in_studies())}")
     content = {"name": Path(open_file(source)[1]).stem, **read_settings(source), **overrides}
     study = validate(Study, content, source)
-    return validate(Study, {**content, "baseline": override(study.baseline, baseline)}, source)
+    # A size given for a small machine also holds for the rows whose model brings a size of its own.
+    sized = {"image_size", "batch"} & baseline.keys()
+    changes = [
+        change.model_copy(update={"set": {key: value for key, value in change.set.items() if key not in sized}})
+        if "model" in change.set
+        else change
+        for change in study.changes
+    ]
+    return validate(Study, {**content, "changes": changes, "baseline": override(study.baseline, baseline)}, source)

@@ -29,7 +29,7 @@ def _measure(run: Run, worker: Worker, batches: Batches) -> Calibration:
     assert run.plan.config.minutes is not None
     budget = 60 * run.plan.config.minutes
     started = time.perf_counter()
-    learner = Learner(run.plan, worker.device)
+    learner = Learner(run, worker.device)
     marks: list[float] = []
     # The same batches come round again, as they will from the cache after the first epoch.
     for batch in batches.of(itertools.cycle(range(_WARM_UP_STEPS))):

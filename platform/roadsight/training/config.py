@@ -1,32 +1,23 @@
 """Every setting of a run. What is left as None is chosen from the data."""
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from data_connectors.augment.config import AugmentConfig
+from data_connectors.augment.config import AugmentConfig, Fraction
 from data_connectors.dataset import class_key
-from model_defs.spec import LossConfig
+from data_connectors.relabel import LabelConfig
+from model_defs.catalog import rescaled
+from model_defs.spec import LossConfig, Scale
 from roadsight.documents import Frozen, merge
+from roadsight.training.recipes import RECIPES, Recipe
 
 LENGTHS = ("epochs", "minutes", "steps")
 
 _Side = Annotated[int, Field(ge=32, le=8192)]
 _LEARNING_RATES = {"muon": 6e-3, "adamw": 2e-3, "adam": 1e-3, "sgd": 1e-2}
-
-# What each recipe changes from the defaults below.
-_RECIPES: dict[str, dict[str, Any]] = {
-    "windows": {},
-    "frames": {
-        "image_size": 640,
-        "batch": 16,
-        "optimizer": {"name": "sgd", "momentum": 0.937},
-        "schedule": {"shape": "cosine", "warmup": 0.02, "final": 0.01},
-        "augment": {"mosaic_chance": 1.0, "zoom": 0.5, "saturation": 0.3, "brightness": 0.2, "contrast": 0.3},
-        "loss": {"box": 0.05, "objectness": 1.0, "classification": 0.5},
-    },
-}
 
 
 class OptimizerConfig(Frozen):
@@ -34,6 +25,7 @@ class OptimizerConfig(Frozen):
     learning_rate: PositiveFloat | None = None
     momentum: float = Field(0.9, gt=0, lt=1)
     weight_decay: float | None = Field(None, ge=0)
+    pretrained_rate: PositiveFloat = 0.2  # the share of the learning rate that a pretrained timm backbone gets
 
     @property
     def peak_rate(self) -> float:
@@ -47,24 +39,30 @@ class OptimizerConfig(Frozen):
 
 
 class ScheduleConfig(Frozen):
-    shape: Literal["linear", "cosine"] = "linear"
+    # Or steps: pairs of the share of the run at which one begins, and its share of the peak rate.
+    shape: Literal["linear", "cosine"] | tuple[tuple[Fraction, Fraction], ...] = "linear"
     warmup: float = Field(0.05, ge=0, lt=1)  # a share of the run
     final: float = Field(0.02, ge=0, le=1)  # a share of the peak rate
 
 
 class TrainConfig(Frozen):
     model: str = "yolov5n"
+    scale: Scale | None = None  # replaces the model's own
+    weights: str | None = None  # a MODEL to start from
+    pretrained: bool = True  # whether a timm backbone starts from its published weights
     classes: tuple[str, ...] | None = Field(None, min_length=1)
-    recipe: Literal["windows", "frames"] = "windows"
+    labels: LabelConfig = LabelConfig()
+    recipe: Recipe = "windows"
 
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
 
     batch: PositiveInt | None = None
+    layout: Literal["windows", "frames"] = "windows"
     image_size: _Side | None = None
     window: _Side | None = None
-    anchors: Literal["kmeans++", "coco"] | tuple[tuple[PositiveFloat, PositiveFloat], ...] = "kmeans++"
+    anchors: Literal["auto", "kmeans++", "kmeans", "coco"] | tuple[tuple[PositiveFloat, PositiveFloat], ...] = "auto"
     seed: int = Field(0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     ema: bool = True
@@ -74,10 +72,19 @@ class TrainConfig(Frozen):
     augment: AugmentConfig = AugmentConfig()
     loss: LossConfig = LossConfig()
 
+    @property
+    def model_name(self) -> str:
+        return rescaled(self.model, self.scale) if self.scale else self.model
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _path_as_text(cls, given: Any) -> Any:
+        return os.fspath(given) if isinstance(given, os.PathLike) else given
+
     @model_validator(mode="before")
     @classmethod
     def _start_from_recipe(cls, given: Any) -> Any:
-        return merge(_RECIPES.get(str(given.get("recipe")), {}), given) if isinstance(given, Mapping) else given
+        return merge(RECIPES.get(str(given.get("recipe")), {}), given) if isinstance(given, Mapping) else given
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -88,8 +95,8 @@ class TrainConfig(Frozen):
     def _is_consistent(self) -> Self:
         if sum(getattr(self, name) is not None for name in LENGTHS) > 1:
             raise ValueError("give only one of epochs, minutes and steps")
-        if self.recipe == "frames" and (self.window is not None or self.image_size is None):
-            raise ValueError("the frames recipe takes an image_size and no window")
+        if self.layout == "frames" and (self.window is not None or self.image_size is None):
+            raise ValueError("whole frames take an image_size and no window")
         if self.classes and len(set(map(class_key, self.classes))) < len(self.classes):
             raise ValueError("a class is named twice")
         return self

@@ -121,4 +121,5 @@ def _headline(run: Run) -> str:
     verb = "Resuming" if run.store.exists(Progress.FILE) else "Starting"
     samples = f"{plan.batch} samples of {plan.framing.width}x{plan.framing.height} a step"
     team = f"{plan.team.workers} {plan.team.device} worker{'s' * (plan.team.workers > 1)}"
-    return f"{verb} run {run.name}: {plan.config.model}, seed {plan.config.seed}, {samples}, {team}"
+    start = f"\n{plan.start.summary()}" if plan.start else ""
+    return f"{verb} run {run.name}: {plan.blueprint.name}, seed {plan.config.seed}, {samples}, {team}{start}"

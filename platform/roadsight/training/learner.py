@@ -7,41 +7,51 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from model_defs.detector import as_input
+from model_defs.detector import Detector, as_input
 from model_defs.losses.assignment import Targets
-from model_defs.losses.yolo import YoloLoss
+from model_defs.spec import LossConfig
 from roadsight.inference.hardware import has_fast_bf16
-from roadsight.inference.model_files import build
 from roadsight.training.batches import Batch
 from roadsight.training.optimizers import build_optimizers, rate_share
-from roadsight.training.run import RunPlan
+from roadsight.training.run import Run
+from roadsight.training.start import starting_model
 
 _MAX_GRADIENT_NORM = 10.0
 # The average spans about the last twentieth of the steps so far, so it suits runs of any length.
 _EMA_SPAN, _SMALLEST_EMA_WEIGHT = 20, 1e-4
 
 
+class _Objective(nn.Module):
+    """The loss as a module's forward pass, which is what DDP wraps."""
+
+    def __init__(self, model: Detector, config: LossConfig) -> None:
+        super().__init__()
+        self.model = model
+        self.config = config
+
+    def forward(self, images: Tensor, targets: Targets) -> Tensor:
+        return self.model.loss(images, targets, self.config)
+
+
 class Learner:
-    def __init__(self, plan: RunPlan, device: torch.device) -> None:
-        config = plan.config
-        self.plan = plan
+    def __init__(self, run: Run, device: torch.device) -> None:
+        self.plan = plan = run.plan
         self.device = device
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.seed)
-            self.model = build(plan.blueprint)
+        config = plan.config
+        self.model = starting_model(run)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.model) if config.ema else self.model
         self.bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
-        self.optimizers = build_optimizers(self.model, config.optimizer, torch.bfloat16 if self.bf16 else torch.float32)
-        self.loss = YoloLoss(self.model.head, plan.blueprint.spec.box_loss, config.loss)
+        dtype = torch.bfloat16 if self.bf16 else torch.float32
+        self.optimizers = build_optimizers(self.model, config.optimizer, dtype, config.pretrained)
 
         self._parameters = list(self.model.parameters())
         self._live, self._averaged = _float_state(self.model), _float_state(self.average)
         self._norms = [(norm, norm.momentum or 0) for norm in self.model.modules() if isinstance(norm, nn.BatchNorm2d)]
-        self._network: nn.Module = self.model
+        self._objective: nn.Module = _Objective(self.model, config.loss)
         if plan.team.workers > 1:
             # Running statistics play no part in a training step, and only the first worker's are kept.
-            self._network = DistributedDataParallel(self.model, broadcast_buffers=False)
+            self._objective = DistributedDataParallel(self._objective, broadcast_buffers=False)
 
     def rate(self, step: int, steps: int) -> float:
         return self.plan.config.optimizer.peak_rate * rate_share(self.plan.config.schedule, step, steps)
@@ -53,15 +63,18 @@ class Learner:
         # Running statistics start from a guess, which must be forgotten quickly or a short run predicts nothing.
         for norm, momentum in self._norms:
             norm.momentum = max(momentum, 3 / (step + 3))
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            levels = self._network(as_input(pixels))
-        terms = self.loss(levels, targets)
-        # DDP averages over workers; YOLO's learning rates are stated for the sum over the whole batch.
-        (terms.sum() * len(pixels) * self.plan.team.workers).backward()
+        # Some models draw random numbers, which must follow the step for a resumed run to equal an unbroken one.
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            torch.manual_seed(self.plan.config.seed * 1_000_003 + step)
+            terms = self._objective(as_input(pixels), targets)
+        # DDP averages over workers, whose shares of the batch may differ.
+        share = len(pixels) * self.plan.team.workers / self.plan.batch
+        (terms.sum() * share * (self.plan.batch if self.model.sums_over_batch else 1)).backward()
         nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = self.rate(step, steps)
+                group["lr"] = self.rate(step, steps) * group["share"]
             optimizer.step()
             optimizer.zero_grad()
         if self.average is not self.model:

@@ -8,12 +8,12 @@ from contextlib import closing, nullcontext
 import torch
 from torch import Tensor
 
-from model_defs.detector import cost
-from model_defs.losses.yolo import TERMS
+from model_defs.cost import cost
+from model_defs.detector import LOSS_TERMS
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import evaluate, require_mostly_readable
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.card import Lineage
+from roadsight.inference.card import Lineage, read_model
 from roadsight.inference.hardware import keep_freed_memory
 from roadsight.inference.model_files import pack, save_model
 from roadsight.inference.predictor import Predictor
@@ -35,7 +35,7 @@ def train(run: Run, worker: Worker) -> None:
     keep_freed_memory()
     batches = Batches(run, worker.rank, worker.device, worker.cpus)
     steps = planned_steps(run, worker, batches)
-    learner = Learner(run.plan, worker.device)
+    learner = Learner(run, worker.device)
     journal = checkpoint.resume(run.store, learner)
     validations = _validation_steps(run, steps)
     images = len(batches.stream.records)
@@ -76,7 +76,7 @@ def _review(losses: list[Tensor], learner: Learner, journal: checkpoint.Journal,
     mean = torch.stack(terms).mean(dim=0)
     if not (mean.isfinite().all() and all(finite)):
         raise RoadsightError(f"training diverged to NaN by step {journal.step}; lower optimizer.learning_rate")
-    return dict(zip(TERMS, mean.tolist(), strict=True))
+    return dict(zip(LOSS_TERMS, mean.tolist(), strict=True))
 
 
 def _validation_steps(run: Run, steps: int) -> set[int]:
@@ -97,12 +97,18 @@ def _curve_values(scores: Scores) -> dict[str, float]:
 
 def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) -> None:
     plan, journal = run.plan, recorder.journal
-    lineage = Lineage(run=run.name, steps=journal.step, config=plan.config.model_dump(mode="json"), data=plan.data)
+    lineage = Lineage(
+        run=run.name,
+        steps=journal.step,
+        config=plan.config.model_dump(mode="json"),
+        data=plan.data,
+        start_sha256=plan.start.sha256 if plan.start else None,
+    )
     save_model(run.model_store, learner.average, plan.blueprint, lineage)
     # Scored from the saved files, so that the figures are those of the model that will be served.
-    scores = evaluate(Predictor.load(run.model_store, learner.device), run.dataset)
+    scores = evaluate(Predictor.load(read_model(run.model_store), run.blocks, learner.device), run.dataset)
     recorder.record_last(Point(step=journal.step, values=_curve_values(scores)))
-    parameters, gflops = cost(plan.blueprint.spec, len(plan.blueprint.classes))
+    parameters, gflops = cost(plan.blueprint.spec, len(plan.blueprint.classes), run.blocks)
     RunResult(
         run=run.name,
         model=run.model_store.address,
@@ -111,6 +117,7 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
         parameters=parameters,
         gflops=gflops,
         scores=scores,
+        start=plan.start,
         unreadable=tuple(sorted({*journal.unreadable, *scores.unreadable})),
         worker_weights=tuple(digests),
         history=tuple(journal.history),

@@ -6,53 +6,58 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 import data_connectors
 import model_defs
-from data_connectors.dataset import Dataset, Record
+from data_connectors.dataset import Boxes, Dataset, Record
 from data_connectors.framing import Framing, fit_windows, object_sizes, whole_frames
-from data_connectors.storage import Store
-from model_defs.anchors import coco_anchors, fit_anchors
+from data_connectors.relabel import relabel
+from data_connectors.storage import Store, open_store
+from model_defs.anchors import covered_share, fit_anchors, published_anchors
 from model_defs.catalog import resolve
-from model_defs.spec import ANCHORS_PER_LEVEL, ModelSpec
+from model_defs.spec import ModelSpec
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import validate
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import Blueprint, DataOrigin
+from roadsight.inference.card import Blueprint, DataOrigin, StoredModel, read_model
 from roadsight.training.config import TrainConfig
-from roadsight.training.run import Run, RunPlan, Team
+from roadsight.training.run import Run, RunPlan, Start, Team
 
 _PIXELS_PER_STEP = 16 * 256 * 256
 _FEWEST_IN_BATCH, _MOST_IN_BATCH = 4, 16
 _DEFAULT_EPOCHS, _FEWEST_DEFAULT_STEPS = 100, 1000
+_CLOSE_RATIO, _LEAST_COVERED_SHARE = 2.0, 0.95
+_LEAST_LOADED_SHARE = 0.01
 
 
-def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team) -> Run:
-    spec = resolve(config.model)
-    dataset = dataset.with_classes(_class_names(config.classes, dataset))
+def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
+    spec = resolve(config.model_name, blocks.blocks)
+    start = _read_start(config.weights) if config.weights else None
+    dataset = _labelled_as_asked(dataset, config)
     records = dataset.split("train")
     for split in ("train", "val"):
         if not any(len(record.objects) for record in dataset.split(split)):
             wanted = f" of {', '.join(dataset.classes)}" if dataset.classes else ""
             raise RoadsightError(f"the {split} split of {dataset.store.address} has no labelled boxes{wanted}")
 
-    if config.recipe == "frames" and config.image_size:
-        framing = whole_frames(config.image_size)
-    else:
-        framing = fit_windows(records, config.image_size, config.window)
+    framing = _framing(config, spec, records)
     batch = config.batch or _batch_for(framing)
     if batch < team.workers:
         raise RoadsightError(f"a batch of {batch} cannot be shared by {team.workers} workers; raise --batch")
 
-    blueprint = {
-        "name": config.model,
+    fields = {
+        "name": config.model_name,
         "spec": spec,
         "classes": dataset.classes,
-        "anchors": _anchors(config, spec, records, framing),
+        "anchors": _anchors(config, spec, object_sizes(records, framing.scaling), start),
         "scaling": framing.scaling,
         "context": max(framing.width, framing.height),
     }
+    blueprint = validate(Blueprint, fields, "settings")
     plan = RunPlan(
         config=config,
-        blueprint=validate(Blueprint, blueprint, "settings"),
+        blueprint=blueprint,
         framing=framing,
         batch=batch,
         steps=_steps(config, len(records) / batch),
@@ -63,19 +68,53 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team) -> R
             fingerprint=dataset.fingerprint(),
             synthetic=dataset.synthetic,
         ),
-        code=_code_fingerprint(),
+        start=_rehearsed(blueprint, blocks, start),
+        code=_code_fingerprint() + (blocks.digest if spec.user_blocks else ""),
     )
-    name = hashlib.sha256(plan.model_dump_json(exclude={"data": {"address"}}).encode()).hexdigest()[:16]
-    return Run(name, plan, dataset, out.child(f"runs/{name}"))
+    decisive = plan.model_dump_json(exclude={"data": {"address"}, "config": {"weights"}})
+    name = hashlib.sha256(decisive.encode()).hexdigest()[:16]
+    return Run(name, plan, dataset, out.child(f"runs/{name}"), blocks, start)
 
 
-def _class_names(wanted: Sequence[str] | None, dataset: Dataset) -> list[str]:
-    names = []
-    for name in wanted or dataset.classes:
-        if (spelling := dataset.spelling(name)) is None:
-            raise RoadsightError(f"{dataset.store.address} has no class '{name}'; it has {', '.join(dataset.classes)}")
-        names.append(spelling)
-    return names
+def _read_start(address: str) -> StoredModel:
+    if address.lower().endswith((".pt", ".weights")):
+        raise RoadsightError(f"--weights takes a MODEL folder; make one from {address} with `roadsight import-weights`")
+    return read_model(open_store(address))
+
+
+def _labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
+    def spelt(name: str, data: Dataset) -> str:
+        if (spelling := data.spelling(name)) is None:
+            raise RoadsightError(f"{data.store.address} has no class '{name}'; it has {', '.join(data.classes)}")
+        return spelling
+
+    for name in config.labels.merge:
+        spelt(name, dataset)
+    merged = relabel(dataset, config.labels)
+    return merged.with_classes([spelt(name, merged) for name in config.classes or merged.classes])
+
+
+def _framing(config: TrainConfig, spec: ModelSpec, records: Sequence[Record]) -> Framing:
+    if spec.fixed_input and config.window:
+        raise RoadsightError(f"{config.model} shrinks whole frames to {spec.fixed_input} px, so it takes no window")
+    if side := (config.image_size or spec.fixed_input) if config.layout == "frames" or spec.fixed_input else None:
+        return whole_frames(side)
+    return fit_windows(records, config.image_size, config.window)
+
+
+def _rehearsed(blueprint: Blueprint, blocks: BlockFile, start: StoredModel | None) -> Start | None:
+    if not (start or blueprint.spec.user_blocks or blueprint.spec.timm_backbone):
+        return None  # our own layers are known to fit, and torch need not be loaded
+    from roadsight.training.start import rehearse
+
+    transfer = rehearse(blueprint, blocks, start)
+    if not (start and transfer):
+        return None
+    if transfer.loaded_share < _LEAST_LOADED_SHARE:
+        raise RoadsightError(
+            f"the starting weights are a {start.card.blueprint.name}: next to nothing fits {blueprint.name}"
+        )
+    return Start(sha256=start.card.weights_sha256, **transfer._asdict())
 
 
 def _batch_for(framing: Framing) -> int:
@@ -92,11 +131,18 @@ def _steps(config: TrainConfig, steps_per_epoch: float) -> int | None:
 
 
 def _anchors(
-    config: TrainConfig, spec: ModelSpec, records: Sequence[Record], framing: Framing
+    config: TrainConfig, spec: ModelSpec, sizes: Boxes, start: StoredModel | None
 ) -> Sequence[tuple[float, float]]:
-    if config.anchors == "kmeans++":
-        return fit_anchors(object_sizes(records, framing.scaling), ANCHORS_PER_LEVEL * len(spec.strides))
-    return coco_anchors(spec.strides) if config.anchors == "coco" else config.anchors
+    if not isinstance(config.anchors, str):
+        return config.anchors
+    if config.anchors == "coco" or not spec.is_yolo:
+        return published_anchors(spec)
+    if config.anchors == "auto" and start and start.card.blueprint.spec.strides == spec.strides:
+        # The starting head has learnt its boxes against these, so they stay while they suit the data.
+        known = start.card.blueprint.anchors
+        if known and covered_share(sizes, np.array(known), _CLOSE_RATIO) >= _LEAST_COVERED_SHARE:
+            return known
+    return fit_anchors(sizes, spec.anchor_count, plus_plus=config.anchors != "kmeans")
 
 
 @functools.cache

@@ -1,15 +1,17 @@
 """A run's folder, and the files in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from data_connectors.dataset import Dataset
 from data_connectors.framing import Framing
 from data_connectors.storage import Store
+from model_defs.user_blocks import BlockFile
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.card import Blueprint, DataOrigin, ModelCard, copy_model
+from roadsight.inference.card import Blueprint, DataOrigin, ModelCard, StoredModel, copy_model
 from roadsight.training.config import TrainConfig
 
 
@@ -18,6 +20,24 @@ class Team(Frozen):
 
     workers: int = 1
     device: Literal["cpu", "cuda"] = "cpu"
+
+
+class Start(Frozen):
+    """What became of the starting weights. Layers are named by their paths in the model."""
+
+    sha256: str
+    loaded_share: float  # of the new model's parameters
+    new_layers: tuple[str, ...]
+    unused_layers: tuple[str, ...]
+    new_classes: tuple[str, ...]
+
+    def summary(self) -> str:
+        def some(names: Sequence[str]) -> str:
+            return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+        lists = {"New layers": self.new_layers, "Unused layers": self.unused_layers, "New classes": self.new_classes}
+        details = "".join(f" {title}: {some(names)}." for title, names in lists.items() if names)
+        return f"The starting weights fill {self.loaded_share:.0%} of the parameters.{details}"
 
 
 class RunPlan(Stored):
@@ -32,6 +52,7 @@ class RunPlan(Stored):
     steps: int | None  # None until `config.minutes` is calibrated
     team: Team
     data: DataOrigin
+    start: Start | None
     code: str
 
 
@@ -68,6 +89,7 @@ class RunResult(Stored):
     parameters: int
     gflops: float
     scores: Scores
+    start: Start | None
     unreadable: tuple[str, ...]
     worker_weights: tuple[str, ...]  # a digest of each worker's parameters after the last step
     history: tuple[Point, ...]
@@ -79,6 +101,8 @@ class Run:
     plan: RunPlan
     dataset: Dataset
     store: Store
+    blocks: BlockFile
+    start: StoredModel | None
 
     @property
     def model_store(self) -> Store:

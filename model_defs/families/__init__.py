@@ -1,0 +1,1 @@
+"""Whole detectors, put together from a spec."""

@@ -1,0 +1,90 @@
+from collections.abc import Mapping, Sequence
+
+from torch import Tensor, nn
+
+from model_defs.blocks.context import CAM
+from model_defs.blocks.mrefe import MREFE
+from model_defs.detector import Candidates, Detector, as_input
+from model_defs.errors import ModelError
+from model_defs.families.yolo_parts import Parts
+from model_defs.heads.anchor_head import AnchorHead
+from model_defs.losses.assignment import Targets
+from model_defs.losses.yolo import level_errors, per_match_loss, yolov5_loss
+from model_defs.spec import LossConfig, ModelSpec
+from model_defs.tiling import round_up, run_in_tiles
+from model_defs.user_blocks import Block, Place
+
+_TILE = 1536
+
+
+class _Inserted(nn.Module):
+    """Shape-keeping blocks, by name, on some of a set of features."""
+
+    def __init__(self, blocks: Mapping[str, Block], place: Place, channels: Mapping[int, int]) -> None:
+        super().__init__()
+        self.at = {
+            f"{name}@{stride}": stride for name, block in blocks.items() if block.at == place for stride in channels
+        }
+        for key, stride in self.at.items():
+            self.add_module(key, blocks[key.partition("@")[0]].build(channels[stride]))
+
+    def forward(self, features: Mapping[int, Tensor]) -> dict[int, Tensor]:
+        changed = dict(features)
+        for key, stride in self.at.items():
+            changed[stride] = self.get_submodule(key)(changed[stride])
+            if changed[stride].shape != features[stride].shape:
+                before, after = (tuple(x[stride].shape[1:]) for x in (features, changed))
+                raise ModelError(f"the block {key} must keep its input's shape, and turns {before} into {after}")
+        return changed
+
+
+class Yolo(Detector):
+    """Backbone, neck and anchor head. Calling it gives the head's logits for each stride."""
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        parts: Parts,
+        classes: int,
+        anchors: Sequence[tuple[float, float]],
+        blocks: Mapping[str, Block],
+    ) -> None:
+        super().__init__()
+        self.spec = spec
+        self.sums_over_batch = not spec.loss_per_match
+        stages = {stride: spec.channels(stride) for stride in spec.strides}
+        blocks = {**({"cam": Block(CAM, "deepest")} if spec.cam else {}), **blocks}
+
+        self.backbone = parts.backbone
+        self.on_stages = _Inserted(blocks, "stages", stages)
+        self.pyramid = parts.pyramid
+        self.on_deepest = _Inserted(blocks, "deepest", {32: stages[32]})
+        self.neck = parts.neck
+        self.mrefe = nn.ModuleDict(
+            {str(s): MREFE(width, stages[s]) for s, width in parts.outputs.items() if spec.mrefe}
+        )
+        self.on_outputs = _Inserted(blocks, "outputs", parts.outputs)
+        self.head = AnchorHead(parts.outputs, classes, anchors, parts.codings)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = self.on_stages(self.backbone(images))
+        features = self.on_deepest(features | {32: self.pyramid(features[32])})
+        outputs = self.neck(features)
+        outputs |= {
+            int(stride): block(outputs[int(stride)], features[int(stride)]) for stride, block in self.mrefe.items()
+        }
+        return self.head(self.on_outputs(outputs))
+
+    def loss(self, images: Tensor, targets: Targets, config: LossConfig) -> Tensor:
+        errors = level_errors(self.head, self(images), targets, self.spec.box_loss, config.anchor_ratio)
+        return per_match_loss(errors, config) if self.spec.loss_per_match else yolov5_loss(errors, len(images), config)
+
+    def detect(self, pixels: Tensor, min_score: float, context: int) -> Candidates:
+        def network(part: Tensor) -> list[Tensor]:
+            return [level[0] for level in self(as_input(part[None]))]
+
+        levels = run_in_tiles(network, pixels, self.head.strides, _TILE, margin=round_up(context / 2))
+        return self.head.candidates(levels, min_score)
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.head]

@@ -1,0 +1,41 @@
+"""The weights that a run starts from."""
+
+import safetensors.torch
+import torch
+
+from model_defs.backbones.timm_features import TimmBackbone
+from model_defs.detector import Detector
+from model_defs.transfer import Transfer, transfer_weights
+from model_defs.user_blocks import BlockFile
+from roadsight.inference.card import Blueprint, StoredModel
+from roadsight.inference.model_files import build
+from roadsight.training.run import Run
+
+
+def starting_model(run: Run) -> Detector:
+    config, blueprint = run.plan.config, run.plan.blueprint
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        model = build(blueprint, run.blocks)
+        has_backbone = run.start and run.start.card.blueprint.spec.timm_backbone == blueprint.spec.timm_backbone
+        for module in model.modules():
+            if isinstance(module, TimmBackbone) and config.pretrained and not has_backbone:
+                module.load_pretrained()
+    if run.start:
+        _transfer(model, blueprint, run.start)
+    return model
+
+
+def rehearse(blueprint: Blueprint, blocks: BlockFile, start: StoredModel | None) -> Transfer | None:
+    """Build and run the network once, so that what does not fit is found before any worker starts."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        model = build(blueprint, blocks).eval()
+        if blueprint.spec.is_yolo:
+            model(torch.zeros(1, 3, 64, 96))
+    return _transfer(model, blueprint, start) if start else None
+
+
+def _transfer(model: Detector, blueprint: Blueprint, start: StoredModel) -> Transfer:
+    return transfer_weights(
+        model, blueprint.classes, safetensors.torch.load(start.weights), start.card.blueprint.classes
+    )
