@@ -1,7 +1,10 @@
 import socket
 import time
+from pathlib import Path
 
 from PIL import Image
+
+EXAMPLE_BLOCKS = Path(__file__).parents[1] / "jobs/example_blocks.py"
 
 # Settings for a run that only has to execute.
 TINY = {"steps": 3, "window": 64, "batch": 4}

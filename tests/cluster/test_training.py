@@ -8,7 +8,7 @@ import pytest
 import roadsight
 from data_connectors.storage import open_store
 from roadsight.training import checkpoint
-from tests.support import TINY, wait_for
+from tests.support import EXAMPLE_BLOCKS, TINY, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 
@@ -20,12 +20,12 @@ def cluster_processes():
 
 
 def test_two_workers_end_with_identical_weights_with_everything_on_s3(s3_scenes, s3_prefix, tmp_path):
-    settings = TINY | {"steps": 12}
+    settings = TINY | {"steps": 12, "model": "song-yolov5n+spatial-gate", "blocks": EXAMPLE_BLOCKS}
     result = roadsight.train(s3_scenes, s3_prefix, num_workers=2, **settings)
     first, second = result.worker_weights
     assert first == second
     assert first != roadsight.train(s3_scenes, tmp_path, **settings).worker_weights[0]  # each saw half of a batch
-    assert roadsight.load(f"{s3_prefix}/model").classes == ("car", "truck")
+    assert roadsight.load(f"{s3_prefix}/model", blocks=EXAMPLE_BLOCKS).classes == ("car", "truck")
     assert any("tfevents" in key for key in open_store(s3_prefix).versions())
 
 

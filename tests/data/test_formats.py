@@ -5,6 +5,7 @@ import pytest
 from data_connectors.dataset import ANY_CLASS
 from data_connectors.errors import DataError
 from data_connectors.reader import open_dataset
+from data_connectors.relabel import LabelConfig, relabel
 from tests.support import voc_xml, write_files
 
 KITTI_ROW = "{} 0.00 0 1.85 {} 1.67 1.87 3.69 -16.53 2.39 58.49 1.57\n"
@@ -187,3 +188,13 @@ def test_the_fingerprint_notices_edits(tmp_path):
     for edit in ({"labels/a.txt": "0 .5 .5 .5 .4"}, {"data.yaml": "names: [van]"}, {"images/a.jpg": (200, 100)}):
         prints.append(open_dataset(write_files(tmp_path, edit)).fingerprint())
     assert len(set(prints)) == 4
+
+
+def test_relabelling_merges_classes_ignores_tiny_boxes_and_splits_by_ratio(tmp_path):
+    objects = [("car", 0, 0, 20, 6), ("van", 0, 0, 9, 9), ("bus", 30, 30, 37, 37)]
+    for frame in range(20):
+        write_files(tmp_path, {f"{frame}.jpg": (40, 40), f"{frame}.xml": voc_xml(*objects)})
+    dataset = relabel(open_dataset(tmp_path), LabelConfig(merge={"VAN": "Car"}, min_box=8, split=(8, 1, 1)))
+    assert dataset.box_counts() == {"bus": 20, "car": 40}
+    assert dataset.records[0].ignored.tolist() == [False, False, True]
+    assert Counter(splits(dataset).values()) == {"train": 16, "val": 2, "test": 2}

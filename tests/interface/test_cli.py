@@ -19,15 +19,15 @@ from tests.support import free_port
         ("train --data {scenes} --out {tmp} --config {tmp}/absent.yaml", "absent.yaml does not exist"),
         ("train --data {s3}/absent --out {tmp}", "absent does not exist"),
         ("evaluate {tmp} --data {scenes}", "no model at"),
-        ("evaluate {tmp} --data {scenes} --split test", "no 'test' split; it has: train, val"),
+        ("evaluate {model} --data {scenes} --split test", "no 'test' split; it has: train, val"),
         ("predict {tmp} {tmp}/absent.jpg --out {tmp}/found.jsonl", "absent.jpg does not exist"),
         ("serve {tmp}", "no model at"),
         ("ablate dmeo", "unknown study 'dmeo'"),
         ("ablate p2", "names no data"),
     ],
 )
-def test_a_mistake_gets_one_clear_line(command, scenes, tmp_path, s3_server, arguments, cause):
-    done = command(*arguments.format(tmp=tmp_path, scenes=scenes, s3=s3_server, port=free_port()).split())
+def test_a_mistake_gets_one_clear_line(command, trained, scenes, tmp_path, s3_server, arguments, cause):
+    done = command(*arguments.format(tmp=tmp_path, model=trained.model, scenes=scenes, s3=s3_server, port=free_port()).split())
     (line,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in line

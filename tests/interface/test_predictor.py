@@ -9,7 +9,7 @@ from torchvision.ops import box_iou
 import roadsight
 from data_connectors.framing import Scaling
 from data_connectors.images import decode
-from roadsight.inference import predictor as predictor_module
+from model_defs.families import yolo
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_boxes_are_in_pixels_of_the_original(trained, picture):
 def test_a_frame_run_in_tiles_gives_each_object_once(trained, picture, monkeypatch):
     model, frame = roadsight.load(trained.model), np.tile(picture, (3, 4, 1))
     whole = boxes(model.predict(frame, min_score=0.3))
-    monkeypatch.setattr(predictor_module, "_TILE", 224)
+    monkeypatch.setattr(yolo, "_TILE", 224)
     tiled = boxes(model.predict(frame, min_score=0.2))
     assert len(whole) > 20
     assert not torch.equal(whole, tiled[: len(whole)])

@@ -5,9 +5,15 @@ import pytest
 import yaml
 
 import roadsight
-from roadsight.studies.study import load_study
-from tests.support import TINY
+from data_connectors.reader import open_dataset
+from data_connectors.storage import open_store
+from model_defs.catalog import resolve
+from roadsight.studies.study import built_in_studies, load_study
+from roadsight.training.planning import plan_run
+from roadsight.training.run import Team
+from tests.support import TINY, write_files
 
+KITTI_CLASSES = ["Car", "Cyclist", "Pedestrian", "Person_sitting", "Van", "DontCare"]
 MARKUP = "<script>alert(1)</script>|x"
 
 
@@ -73,4 +79,40 @@ def test_bad_studies_are_refused_before_any_work(tmp_path, content, cause):
 
 
 def test_the_example_study_is_valid():
-    assert len(load_study(Path(__file__).parents[2] / "jobs/study.example.yaml", {}, {}).rows()) == 5
+    assert len(load_study(Path(__file__).parents[2] / "jobs/example_study.yaml", {}, {}).rows()) == 5
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_every_built_in_study_can_be_planned_on_any_data(name, scenes, tmp_path):
+    dataset, study = open_dataset(scenes), load_study(name, {}, {"scale": "n", "image_size": 160, "steps": 5})
+    runs = [plan_run(row.config, dataset, open_store(tmp_path), Team()) for row in study.rows(dataset)]
+    assert len({run.name for run in runs}) == len(runs) > 1
+    assert {run.plan.framing.scaling.long_side for run in runs} == {160}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "full_model"),
+    [
+        ("song", 6, "song-yolov5s"),
+        ("zhou", 6, "zhou-yolov5s"),
+        ("zhao", 3, "zhao-yolov4-tiny"),
+        ("zhang", 7, "zhang-yolov5s"),
+    ],
+)
+def test_a_papers_study_ends_in_its_full_model(name, rows, full_model):
+    specs = [resolve(row.config.model) for row in load_study(name, {}, {}).rows()]
+    assert (len(specs), specs[-1]) == (rows, resolve(full_model))
+
+
+def test_songs_study_reads_kitti_as_the_paper_did(tmp_path):
+    rows = [
+        f"{name} 0 0 0 {10 * place} 5 {10 * place + 9} 30 0 0 0 0 0 0 0" for place, name in enumerate(KITTI_CLASSES)
+    ]
+    for frame in range(10):
+        write_files(tmp_path, {f"data/image_2/{frame}.png": (64, 48), f"data/label_2/{frame}.txt": "\n".join(rows)})
+    options = {"seeds": [0], "scale": "n", "image_size": 64, "batch": 2, "steps": 1, "use_ray": False}
+    result = roadsight.ablate("song", data=tmp_path / "data", out=tmp_path / "out", **options)
+    scores = roadsight.evaluate(result.model, tmp_path / "data")
+    assert {name: item.boxes for name, item in scores.classes.items()} == {"Car": 2, "Cyclist": 2, "Pedestrian": 4}
+    assert "no reproduction" in Path(result.report).read_text()
+    assert "mAP50 95.2 in all" in Path(result.report).read_text()

@@ -1,14 +1,16 @@
+import math
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import complete_box_iou_loss
 
+from model_defs.build import build_detector
 from model_defs.catalog import resolve
-from model_defs.detector import Detector
 from model_defs.losses.assignment import Targets, ignored_cells, match
 from model_defs.losses.iou import ciou, eiou
-from model_defs.losses.yolo import YoloLoss
+from model_defs.losses.yolo import level_errors, per_match_loss, yolov5_loss
 from model_defs.spec import LossConfig
 
 
@@ -19,9 +21,9 @@ def targets(boxes=(), ignored=()):
 
 
 def loss_and_gradients(labels, fill=0.0, box_loss="ciou", dtype=torch.float32, side=64):
-    head = Detector(resolve("yolov5n"), classes=2).head
+    head = build_detector(resolve("yolov5n"), classes=2).head
     levels = [torch.full((1, side // s, side // s, 3, 7), fill, dtype=dtype, requires_grad=True) for s in head.strides]
-    terms = YoloLoss(head, box_loss, LossConfig())(levels, labels)
+    terms = yolov5_loss(level_errors(head, levels, labels, box_loss, 4), 1, LossConfig())
     return terms, torch.autograd.grad(terms.sum(), levels)
 
 
@@ -94,3 +96,20 @@ def test_an_ignored_region_is_not_taught_as_background():
 def test_an_object_inside_an_ignored_region_is_still_learnt():
     _, gradients = loss_and_gradients(targets([[20, 20, 32, 34]], ignored=[[0, 0, 64, 64]]), fill=-1.0)
     assert gradients[0][0, 3, 3, 0, 4] != 0
+
+
+def test_zhaos_loss_is_the_plain_sum_over_the_matched_anchors():
+    head = build_detector(resolve("yolov4-tiny"), classes=2, anchors=[(16, 16)] + [(900, 900)] * 5).head
+    levels = [torch.zeros(1, 64 // stride, 64 // stride, 3, 7) for stride in head.strides]
+    # Each box is the first anchor's own box in its cell, so CIoU is 1; every other logit costs log 2.
+    errors = level_errors(head, levels, targets([[0, 0, 16, 16], [32, 16, 48, 32]]), "ciou", 4)
+    expected = [0, (16 + 4) * 3 * math.log(2) / 2, 2 * math.log(2)]
+    assert per_match_loss(errors, LossConfig()).tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_torchvisions_detectors_do_not_see_ignored_regions():
+    model, labels = build_detector(resolve("faster-rcnn-zf"), 1), targets([[4, 4, 30, 30]], ignored=[[20, 20, 60, 60]])
+    images = torch.rand(1, 3, 64, 64, requires_grad=True)
+    model.loss(images, labels, LossConfig()).sum().backward()
+    assert not images.grad[..., 30:60, 20:60].any()
+    assert images.grad[..., 20:30, 20:30].all()

@@ -1,4 +1,4 @@
-# ray job submit jobs/ablation.py -- jobs/study.example.yaml --data s3://bucket/dataset
+# ray job submit jobs/ablation.py -- jobs/example_study.yaml --data s3://bucket/dataset
 name: example
 baseline:
   model: yolov5n
