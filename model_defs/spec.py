@@ -34,7 +34,7 @@ class ModelSpec(BaseModel):
     # Any YOLO family.
     depth: float = Field(1.0, gt=0, le=4)
     width: float = Field(1.0, gt=0, le=4)
-    strides: tuple[Literal[4, 8, 16, 32], ...] = (8, 16, 32)
+    strides: tuple[int, ...] = (8, 16, 32)
     box_loss: BoxLoss = "ciou"
     loss_per_match: bool = False
     timm_backbone: str | None = Field(None, pattern=r"^\w[\w.]*$")  # a plain name: timm would fetch a URL or repo

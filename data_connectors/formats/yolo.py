@@ -115,7 +115,9 @@ def _listed(files: Files, source: str, description: dict[str, Any], problems: li
     for word, paths in places.items():
         if (split := split_name(word)) is None or paths in ("", "null", "~"):
             continue
-        for path in map(str, paths if isinstance(paths, list) else [paths]):
+        for path in paths if isinstance(paths, list) else [paths]:
+            if not isinstance(path, str):
+                raise DataError(f"{source}: '{word}' must be a path or a list of paths")
             keys = _images_at(files, path, problems)
             if keys:
                 members.setdefault(split, set()).update(keys)

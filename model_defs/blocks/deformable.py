@@ -14,7 +14,7 @@ class DeformableConv(nn.Conv2d):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.taps = self.kernel_size[0] * self.kernel_size[1]
-        self.steering = nn.Conv2d(self.in_channels, 3 * self.taps, self.kernel_size, padding="same")
+        self.steering = nn.Conv2d(self.in_channels, 3 * self.taps, self.kernel_size[0], padding="same")
         for parameter in self.steering.parameters():
             nn.init.zeros_(parameter)
 

@@ -49,7 +49,7 @@ def _enlarge(inputs: int, outputs: int) -> nn.Module:
 
 
 def yolov3_neck(channels: Mapping[int, int]) -> FPN:
-    levels = {}
+    levels: dict[int, Level] = {}
     for stride in sorted(channels, reverse=True):
         width, half = channels[stride], channels[stride] // 2
         arrive = _enlarge(channels[2 * stride] // 2, half) if levels else None

@@ -27,7 +27,9 @@ from tests.support import free_port
     ],
 )
 def test_a_mistake_gets_one_clear_line(command, trained, scenes, tmp_path, s3_server, arguments, cause):
-    done = command(*arguments.format(tmp=tmp_path, model=trained.model, scenes=scenes, s3=s3_server, port=free_port()).split())
+    done = command(
+        *arguments.format(tmp=tmp_path, model=trained.model, scenes=scenes, s3=s3_server, port=free_port()).split()
+    )
     (line,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in line

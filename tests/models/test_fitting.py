@@ -17,7 +17,8 @@ FAMILIES = {
     **dict.fromkeys(["yolov5n", "song-yolov5n", "zhou-yolov5n", "zhang-yolov5n"], YOLO),
     **dict.fromkeys(["yolov5n-c2f+eca", "yolov5n-hornet", "yolov5n-convnext"], YOLO),
     **dict.fromkeys(["yolov3+scale-n", "yolov4+scale-n", "yolov4-tiny+scale-n", "zhao-yolov4-tiny+scale-n"], YOLO),
-    **dict.fromkeys(["faster-rcnn", "faster-rcnn-zf", "ssd"], TORCHVISION),
+    **dict.fromkeys(["faster-rcnn-zf", "ssd"], TORCHVISION),
+    "faster-rcnn": TORCHVISION | {"steps": 40, "batch": 3},  # its deepest batch norms need more than one small image
 }
 
 

@@ -63,7 +63,7 @@ def _keep_replica_on_loopback() -> None:
     from ray._common.tls_utils import add_port_to_grpc_server
     from ray.serve._private import replica
 
-    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, f"{_HOST}:0")  # type: ignore[attr-defined, assignment]
+    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, f"{_HOST}:0")  # type: ignore[attr-defined]
 
 
 def _free_port(port: int) -> int:

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PEERS := .tools/peers
+
+.PHONY: install demo test test-quick test-peers lint constraints
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/roadsight demo
+
+test: install
+	$(BIN)/pytest
+
+test-quick: install
+	$(BIN)/pytest -m 'not slow'
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# The original YOLOv5 code is GPL, so it lives in an environment of its own, which borrows only torch from ours.
+$(PEERS)/.installed: tests/peers/requirements.txt | install
+	$(BIN)/python -m venv --clear $(PEERS)
+	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' \
+		> "$$($(PEERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/shared.pth"
+	$(PEERS)/bin/python -m pip install --quiet --no-deps --requirement $<
+	touch $@
+
+test-peers: $(PEERS)/.installed
+	ROADSIGHT_PEER_PYTHON=$(CURDIR)/$(PEERS)/bin/python $(BIN)/pytest tests/models/test_import.py
+
+# Pins what is installed, less the CUDA libraries, which differ by platform and which torch pins itself.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable | grep -Eiv '^(nvidia-|cuda-|triton=)' > constraints.txt
