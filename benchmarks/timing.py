@@ -1,8 +1,12 @@
 """Side-by-side timing: the contenders take turns, so that a change in the machine's load hits them alike."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
 
 
 def race(title: str, contenders: Mapping[str, Callable[[], object]], rounds: int = 5, warm_up: bool = True) -> None:
@@ -20,3 +24,19 @@ def race(title: str, contenders: Mapping[str, Callable[[], object]], rounds: int
         ratios = [theirs / our for theirs, our in zip(times, ours, strict=True)]
         versus = f"  {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})" * (times is not ours)
         print(f"  {name:<28}{1000 * statistics.median(times):10.1f} ms{versus}", flush=True)
+
+
+@contextmanager
+def apart(prepare: Callable[..., Callable[[], object]], *arguments: object) -> Iterator[Callable[[], object]]:
+    """The work that `prepare` returns, done in a process of its own: our allocator setting cannot be undone."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        yield lambda: pool.submit(_do, prepare, *arguments).result()
+
+
+@functools.cache
+def _prepared(prepare: Callable[..., Callable[[], object]], *arguments: object) -> Callable[[], object]:
+    return prepare(*arguments)
+
+
+def _do(prepare: Callable[..., Callable[[], object]], *arguments: object) -> None:
+    _prepared(prepare, *arguments)()

@@ -1,17 +1,14 @@
 """python benchmarks/training_step.py DATA: our training step, against the same network in plain PyTorch.
 
-The baseline is fp32 in the default memory layout with SGD, no EMA, and glibc's allocator as it comes. Our allocator
-setting cannot be undone, so each side lives in a process of its own.
+The baseline is fp32 in the default memory layout with SGD, no EMA, and glibc's allocator as it comes.
 """
 
 import functools
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import torch
-from timing import race
+from timing import apart, race
 
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
@@ -24,14 +21,12 @@ from roadsight.training.planning import plan_run
 from roadsight.training.run import Team
 from roadsight.training.start import starting_model
 
-STEPS = 3
 CASES = {
     "yolov5n, 16 windows of 256 px": TrainConfig(window=256, batch=16),
     "yolov5s, 4 frames of 640 px": TrainConfig(model="yolov5s", layout="frames", image_size=640, batch=4),
 }
 
 
-@functools.cache
 def prepare(data: str, case: str, is_ours: bool) -> Callable[[], object]:
     run, cpu = plan_run(CASES[case], open_dataset(data), open_store("unused"), Team()), torch.device("cpu")
     batch = Batches(run, 0, cpu, cpus=1)[0]
@@ -49,21 +44,9 @@ def prepare(data: str, case: str, is_ours: bool) -> Callable[[], object]:
     return plain_step
 
 
-def take_steps(data: str, case: str, is_ours: bool) -> None:
-    for _ in range(STEPS):
-        prepare(data, case, is_ours)()
-
-
-def wait_for_steps(pool: ProcessPoolExecutor, case: str, is_ours: bool) -> None:
-    pool.submit(take_steps, sys.argv[1], case, is_ours).result()
-
-
 if __name__ == "__main__":
-    with ProcessPoolExecutor(1, get_context("spawn")) as ours, ProcessPoolExecutor(1, get_context("spawn")) as plain:
-        for name in CASES:
-            sides = {"roadsight": (ours, name, True), "plain PyTorch": (plain, name, False)}
-            race(
-                f"{name}, {STEPS} steps",
-                {side: functools.partial(wait_for_steps, *how) for side, how in sides.items()},
-                3,
-            )
+    for case in CASES:
+        with apart(prepare, sys.argv[1], case, True) as ours, apart(prepare, sys.argv[1], case, False) as plain:
+            for _ in range(3):  # the first steps still grow the heap
+                ours(), plain()
+            race(case, {"roadsight": ours, "plain PyTorch": plain}, rounds=7)

@@ -1,7 +1,7 @@
 """A labelled dataset in memory, whatever format it came from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -53,11 +53,19 @@ class Dataset:
     has_own_split: bool
 
     def split(self, name: str) -> list[Record]:
-        records = [record for record in self.records if record.split == name]
+        records = [record for record in self.records if name in (record.split, "all")]
         if not records:
             present = ", ".join(sorted({record.split for record in self.records}))
             raise DataError(f"{self.store.address} has no '{name}' split; it has: {present}")
         return records
+
+    def held_out(self) -> tuple[str, ...]:
+        """The keys that were taken for validation because the data has no such split of its own."""
+        return () if self.has_own_split else tuple(record.key for record in self.records if record.split == "val")
+
+    def validating_on(self, keys: Collection[str]) -> Self:
+        records = (replace(record, split="val") for record in self.records if record.key in keys)
+        return replace(self, records=tuple(records))
 
     def box_counts(self, records: Sequence[Record] | None = None) -> dict[str, int]:
         """Labelled boxes of each class, the difficult ones included."""

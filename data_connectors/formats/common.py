@@ -11,8 +11,8 @@ from data_connectors.errors import DataError
 from data_connectors.images import is_image
 from data_connectors.storage import Store, text_lines
 
-# In rising order of protection: an image that is listed twice stays in the later split.
-SPLITS = ("train", "val", "test")
+# An image that is listed twice stays in the later of these: never in train, and in val where test repeats it.
+SPLITS = ("train", "test", "val")
 _SPLIT_ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
@@ -97,15 +97,20 @@ def split_of_folder(key: str) -> str | None:
 
 
 def assign_splits(reading: Reading, members: dict[str, set[str]]) -> None:
-    """Put each image in the split that lists its key. An image that none lists is left out of them all."""
+    """Put each image in the split that lists it, or else in one that its folder names and that has no list."""
     if not any(members.values()):
         return
     for image in reading.images:
         splits = [split for split in SPLITS if image.key in members.get(split, ())]
-        image.split = splits[-1] if splits else "unlisted"
+        if splits:
+            image.split = splits[-1]
+        elif image.split is None or members.get(image.split):
+            image.split = "unlisted"
         if len(splits) > 1:
             detail = f"listed in {' and '.join(splits)}; kept in {image.split} only"
             reading.problems.append(Problem("image in two splits", image.key, detail))
+    if unlisted := [image.key for image in reading.images if image.split == "unlisted"]:
+        reading.problems.append(Problem("unlisted images", unlisted[0], f"{len(unlisted)} are in no split; not used"))
 
 
 def numbers(fields: Sequence[str], where: str) -> list[float]:

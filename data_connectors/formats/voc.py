@@ -12,13 +12,15 @@ from data_connectors.formats.common import (
     Reading,
     assign_splits,
     corners,
+    file_name,
     split_name,
     split_of_folder,
     swap_folder,
     without_suffix,
 )
 
-_SPLIT_LIST = re.compile(r"(.*?)ImageSets/Main/(\w+)\.txt", re.IGNORECASE)
+_SPLIT_LIST = re.compile(r"(|.*?/)(?:ImageSets/(?:Main/)?)?(\w+)\.txt", re.IGNORECASE)
+_OTHER_TASKS = re.compile(r"ImageSets/(?!Main/).*/", re.IGNORECASE)
 _NOT_PHOTOGRAPHS = re.compile(r"(^|/)Segmentation(Class|Object)/")
 
 
@@ -68,7 +70,7 @@ def _label(item: ElementTree.Element, where: str) -> Label:
 
 def _listed(files: Files, images: list[str], problems: list[Problem]) -> dict[str, set[str]]:
     by_stem = {without_suffix(key).casefold(): key for key in images}
-    lists = [found for key in files.keys if (found := _SPLIT_LIST.fullmatch(key))]
+    lists = [found for key in files.keys if (found := _SPLIT_LIST.fullmatch(key)) and not _OTHER_TASKS.search(key)]
     has_train = {found[1] for found in lists if split_name(found[2]) == "train"}
     members: dict[str, set[str]] = {}
     for found in lists:
@@ -80,7 +82,7 @@ def _listed(files: Files, images: list[str], problems: list[Problem]) -> dict[st
             stems = (
                 f"{root}{folder}{stem}"
                 for folder in ("JPEGImages/", "images/", "")
-                for stem in (name, without_suffix(name))
+                for stem in (name, without_suffix(name), without_suffix(file_name(name)))
             )
             if key := next(filter(None, (by_stem.get(stem.casefold()) for stem in stems)), None):
                 members.setdefault(split, set()).add(key)

@@ -20,6 +20,7 @@ from data_connectors.formats.common import (
     swap_folder,
     without_suffix,
 )
+from data_connectors.images import is_image
 
 # A fraction may stray past the image's edge; a value beyond this is a count of pixels.
 _LARGEST_FRACTION = 2.0
@@ -35,7 +36,11 @@ def read(files: Files) -> Reading:
 
     def read_image(key: str) -> LabelledImage:
         label_file = _label_file(files, key)
-        labels = [_label(*line, names) for line in files.lines(label_file)] if label_file else None
+        labels = (
+            [_label(*line, names, "kpt_shape" in description) for line in files.lines(label_file)]
+            if label_file
+            else None
+        )
         return LabelledImage(key, labels, split_of_folder(key))
 
     reading = Reading(
@@ -54,12 +59,14 @@ def _label_file(files: Files, image: str) -> str | None:
     return files.find(swap_folder(beside, "images", "labels"), beside, swap_folder(beside, "JPEGImages", "labels"))
 
 
-def _label(where: str, line: str, names: dict[int, str]) -> Label:
+def _label(where: str, line: str, names: dict[int, str], has_keypoints: bool) -> Label:
     number, *values = numbers(line.rstrip(",").split() or [line], where)
+    if has_keypoints:
+        values = values[:4]
     if len(values) == 4:
         x, y, width, height = values
         box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    elif len(values) >= 6 and len(values) % 2 == 0:  # a polygon or a rotated box
+    elif len(values) >= 8 and len(values) % 2 == 0:  # a polygon; 6 are more likely a box, a score and a track
         box = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
     else:
         raise DataError(f"{where}: a YOLO row is 'class x y width height', and this one has {len(values) + 1} fields")
@@ -82,7 +89,7 @@ def _description(files: Files) -> tuple[str, dict[str, Any]]:
             content = yaml.load(files.store.read(key), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
             raise DataError(f"{key}: not valid YAML: {' '.join(str(error).split())}") from error
-        if isinstance(content, dict) and "names" in content:
+        if isinstance(content, dict) and content.keys() & {"names", "train"}:
             found[key] = content
     if len(found) > 1:
         raise DataError(f"{' and '.join(found)} each describe a dataset; give the path of one in place of the folder")
@@ -93,6 +100,8 @@ def _names(files: Files, source: str, listed: object) -> dict[int, str]:
     if listed is None:
         lists = [key for key in files.keys if key.lower().endswith(".names") or file_name(key).lower() == "classes.txt"]
         readings = {tuple(line for _, line in files.lines(key)) for key in lists}
+        if not readings and (nested := [key for key in files.keys if key.lower().endswith("/data.yaml")]):
+            raise DataError(f"{files.store.address} is no dataset itself; give {files.store.locate(nested[0])}")
         if not readings:
             raise DataError(f"{files.store.address} names no classes: add data.yaml, classes.txt or a .names file")
         if len(readings) > 1:
@@ -111,6 +120,7 @@ def _names(files: Files, source: str, listed: object) -> dict[int, str]:
 
 def _listed(files: Files, source: str, description: dict[str, Any], problems: list[Problem]) -> dict[str, set[str]]:
     places = description or {without_suffix(key): key for key in files.keys if key.lower().endswith(".txt")}
+    root = description["path"] if isinstance(description.get("path"), str) else ""
     members: dict[str, set[str]] = {}
     for word, paths in places.items():
         if (split := split_name(word)) is None or paths in ("", "null", "~"):
@@ -118,13 +128,18 @@ def _listed(files: Files, source: str, description: dict[str, Any], problems: li
         for path in paths if isinstance(paths, list) else [paths]:
             if not isinstance(path, str):
                 raise DataError(f"{source}: '{word}' must be a path or a list of paths")
-            keys = _images_at(files, path, problems)
+            keys = _images_at(files, f"{root}/{path}", problems)
             if keys:
                 members.setdefault(split, set()).update(keys)
             elif split == "test":  # exports name a test folder even when they hold none
                 problems.append(Problem("listed image missing", source or path, f"no images at '{path}'"))
             else:
-                raise DataError(f"{source or path}: no images for '{word}' at '{path}' in {files.store.address}")
+                advice = f". It says they are under '{root}': move it there" if root else ""
+                raise DataError(
+                    f"{source or path}: no images for '{word}' at '{path}' in {files.store.address}{advice}"
+                )
+    if members.get("test") == members.get("val"):
+        members.pop("test", None)
     if "train" in members and members["train"] == members.get("val"):
         problems.append(Problem("image in two splits", source, "train and val are the same images; split afresh"))
         del members["val"]
@@ -151,4 +166,7 @@ def _images_at(files: Files, path: str, problems: list[Problem]) -> set[str]:
 def _tails(path: str) -> Iterator[str]:
     """Ever shorter ends of a path, which was often written on another machine. None can leave the dataset."""
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return ("/".join(parts[start:]) for start in range(max(len(parts), 1)))
+    for start in range(max(len(parts), 1)):
+        yield "/".join(parts[start:])
+        if len(parts) - start == 2 and split_name(parts[start]) and not is_image(parts[-1]):
+            return  # of test/images, images alone would be every split's

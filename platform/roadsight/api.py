@@ -49,10 +49,12 @@ def train(
     from roadsight.documents import read_settings, validate
     from roadsight.training.config import TrainConfig, override
     from roadsight.training.launch import complete
-    from roadsight.training.planning import plan_run
+    from roadsight.training.planning import plan_run, read_start
     from roadsight.training.run import publish
 
     checked = validate(TrainConfig, override(read_settings(config) if config else {}, settings), config or "settings")
+    if checked.weights and "model" not in checked.model_fields_set:
+        checked = checked.model_copy(update={"model": read_start(checked.weights).card.blueprint.name})
     block_file = read_blocks(blocks)
     resolve(checked.model_name, block_file.blocks)
     resources = _resources(num_workers, gpus, address)
@@ -97,7 +99,7 @@ def ablate(
     resources = _resources(num_workers, gpus, address)
     store = _output(out or f"runs/{checked.name}")
     source = checked.data
-    if source == SYNTHETIC:
+    if source == SYNTHETIC and not (data and Path(data).is_dir()):
         generate(store.child(SYNTHETIC), Scenes())
         source = store.locate(SYNTHETIC)
     dataset = _dataset(source, checked.format)
@@ -118,6 +120,13 @@ def evaluate(
     stored = read_model(open_store(model))
     labels = stored.card.lineage.config["labels"] if stored.card.lineage else {}
     dataset = relabel(_dataset(data, format), validate(LabelConfig, labels, model))
+    if split == "val" and not dataset.has_own_split:
+        # A fresh automatic split could hold images that the model was trained on.
+        keys = {record.key for record in dataset.records}
+        held_out = keys & set(stored.card.lineage.held_out if stored.card.lineage else ())
+        which = f"the {len(held_out)} images that training held out" if held_out else f"all {len(keys)} images"
+        _log.warning("The data has no val split, so %s are scored", which)
+        dataset = dataset.validating_on(held_out or keys)
     dataset.split(split)
 
     from roadsight.evaluation import dataset_scoring

@@ -78,6 +78,7 @@ def test_faulty_boxes_are_repaired_and_counted(tmp_path):
         ("0 0,5 0,5 0,1 0,1", "'0,5' is not a number"),
         ("0 nan 0.5 0.1 0.1", "'nan' is not a number"),
         ("0 0.5 0.5 0.1", "has 4 fields"),
+        ("0 0.7 0.7 0.1 0.1 0.9 1", "has 7 fields"),
     ],
 )
 def test_bad_yolo_rows_are_refused_with_file_line_and_cause(tmp_path, row, cause):
@@ -125,13 +126,14 @@ def test_voc_spellings_decimals_and_ignored_objects(tmp_path):
     assert record.ignored.tolist() == [False, False, True, True]
 
 
-def test_voc_lists_set_the_splits_and_an_image_is_never_in_two(tmp_path):
-    files = {"ImageSets/Main/train.txt": "a\r\nb\r\ngone\r\n", "ImageSets/Main/val.txt": "b.jpg"}
+@pytest.mark.parametrize("lists", ["ImageSets/Main/", "ImageSets/", ""])
+def test_voc_lists_set_the_splits_and_an_image_is_never_in_two(tmp_path, lists):
+    files = {f"{lists}train.txt": "a\r\nb\r\ngone\r\n", f"{lists}val.txt": "b.jpg", "ImageSets/Layout/val.txt": "a"}
     for stem in "abc":
         files |= {f"JPEGImages/{stem}.jpg": (9, 9), f"Annotations/{stem}.xml": voc_xml()}
     dataset = open_dataset(write_files(tmp_path, files))
     assert list(splits(dataset).values()) == ["train", "val", "unlisted"]
-    assert kinds(dataset) == {"image in two splits": 1, "listed image missing": 1}
+    assert kinds(dataset) == {"image in two splits": 1, "listed image missing": 1, "unlisted images": 1}
 
 
 @pytest.mark.parametrize(
@@ -168,18 +170,51 @@ def test_two_formats_in_one_folder_need_a_choice(tmp_path):
     assert open_dataset(tmp_path, "voc").classes == ("van",)
 
 
+def held_out(folder, names):
+    files = {
+        f"{name}.{kind}": content for name in names for kind, content in (("jpg", (9, 9)), ("txt", "0 .5 .5 .5 .5"))
+    }
+    return {key[:-4] for key in open_dataset(write_files(folder, files | {"classes.txt": "car"})).held_out()}
+
+
+@pytest.mark.parametrize("name", ["only{}", "frame_{}_1080p", "9_mp4-{0}_jpg.rf.a{0}f"])
+def test_an_automatic_split_takes_the_end_of_a_lone_sequence(tmp_path, name):
+    assert held_out(tmp_path, map(name.format, range(3, 13))) == {name.format(11), name.format(12)}
+
+
+def test_an_automatic_split_takes_whole_sequences_and_outlasts_additions(tmp_path):
+    held = held_out(tmp_path, [f"video{video}/{frame}" for video in range(10) for frame in range(12)])
+    assert list(Counter(name.partition("/")[0] for name in held).values()) == [12, 12]
+    assert held <= held_out(tmp_path, ["a0"])
+
+
 @pytest.mark.parametrize(
-    ("sequences", "held"),
+    "files",
     [
-        ({"only": 10}, ["only8", "only9"]),
-        ({"a": 12, "b": 12, "c": 3, "d": 3}, ["d0", "d1", "d2", "c0", "c1", "c2"]),
+        {"data.yaml": "names: [car]\ntrain: images/train\nval: images/val\ntest: images/val"},
+        {"data.yaml": "names: [car]\ntrain: images/train\nval: images/val\ntest: ../test/images"},
+        {"data.yaml": "names: [car]\npath: /home/someone/set\ntrain: images/train\nval: images/val"},
+        {"classes.txt": "car", "train.txt": "images/train/a.jpg"},
     ],
 )
-def test_an_automatic_split_keeps_neighbouring_frames_together(tmp_path, sequences, held):
-    files = {"classes.txt": "car"}
-    for name in (f"{sequence}{frame}" for sequence, length in sequences.items() for frame in range(length)):
-        files |= {f"{name}.jpg": (9, 9), f"{name}.txt": "0 .5 .5 .5 .5"}
-    assert {record.key[:-4] for record in open_dataset(write_files(tmp_path, files)).split("val")} == set(held)
+def test_the_users_own_split_is_kept(tmp_path, files):
+    for split in ("train", "val"):
+        write_files(tmp_path, {f"images/{split}/a.jpg": (9, 9), f"labels/{split}/a.txt": "", **files})
+    assert splits(open_dataset(tmp_path)) == {"images/train/a.jpg": "train", "images/val/a.jpg": "val"}
+
+
+def test_data_yaml_chooses_its_folder_by_path_and_may_leave_names_to_another_file(tmp_path):
+    files = {"v2.yaml": "path: v2\ntrain: images/a\nval: images/b\nnc: 1", "classes.txt": "car"}
+    for folder in ("images/a", "images/b", "v2/images/a", "v2/images/b"):
+        files |= {f"{folder}/1.jpg": (9, 9), f"{folder}/1.txt": ""}
+    assert list(splits(open_dataset(write_files(tmp_path, files))).values()) == ["unlisted", "unlisted", "train", "val"]
+
+
+def test_keypoints_are_not_mistaken_for_a_polygon(tmp_path):
+    description = {"data.yaml": "names: [car]\nkpt_shape: [2, 3]"}
+    assert boxes(open_dataset(yolo(tmp_path, "0 .5 .5 .2 .4 .1 .1 2 .9 .9 1", **description))) == [
+        (0, [80, 30, 120, 70])
+    ]
 
 
 def test_the_fingerprint_notices_edits(tmp_path):

@@ -104,6 +104,11 @@ def test_a_papers_study_ends_in_its_full_model(name, rows, full_model):
     assert (len(specs), specs[-1]) == (rows, resolve(full_model))
 
 
+@pytest.mark.parametrize("name", ["zhou", "zhang"])
+def test_clustered_anchors_stay_a_change_under_another_recipe(name):
+    assert {row.config.anchors for row in load_study(name, {}, {"recipe": "windows"}).rows()[:-1]} == {"coco"}
+
+
 def test_songs_study_reads_kitti_as_the_paper_did(tmp_path):
     rows = [
         f"{name} 0 0 0 {10 * place} 5 {10 * place + 9} 30 0 0 0 0 0 0 0" for place, name in enumerate(KITTI_CLASSES)

@@ -8,7 +8,7 @@ import pytest
 import roadsight
 from data_connectors.reader import open_dataset
 from roadsight.evaluation.dataset_scoring import evaluate
-from tests.support import voc_xml, write_files
+from tests.support import TINY, voc_xml, write_files
 
 
 def test_detections_on_ignored_objects_count_neither_way(tmp_path):
@@ -57,3 +57,15 @@ def test_data_without_the_models_classes_is_refused(trained, tmp_path):
     write_files(tmp_path, {"val/a.png": (64, 64), "val/a.xml": voc_xml(("cat", 0, 0, 9, 9))})
     with pytest.raises(roadsight.RoadsightError, match="has none of these: it has cat"):
         roadsight.evaluate(trained.model, tmp_path)
+
+
+def test_data_without_a_split_is_scored_whole_unless_the_model_trained_on_it(tmp_path):
+    def frames(folder, names):
+        for name in names:
+            write_files(tmp_path / folder, {f"{name}.png": (64, 64), f"{name}.xml": voc_xml(("car", 5, 5, 25, 20))})
+        return tmp_path / folder
+
+    run = roadsight.train(frames("seen", range(10, 20)), tmp_path / "out", **TINY)
+    assert roadsight.evaluate(run.model, frames("seen", range(10))).images == run.scores.images == 2
+    assert roadsight.evaluate(run.model, frames("unseen", "abcdefg")).images == 7
+    assert roadsight.evaluate(run.model, tmp_path / "seen", split="all").images == 20

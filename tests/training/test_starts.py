@@ -33,6 +33,14 @@ def test_what_fits_is_loaded_into_a_larger_model_with_other_classes(trained, sce
     torch.testing.assert_close(new[:, [0, 1, 2, 3, 4, 6]], old[:, :6])  # box, objectness, and the car's new place
 
 
+def test_the_model_is_by_default_that_of_the_starting_weights(scenes, tmp_path):
+    first = roadsight.train(scenes, tmp_path, model="yolov5n+p2", **TINY)
+    assert (
+        roadsight.load(roadsight.train(scenes, tmp_path, weights=first.model, **TINY).model).blueprint.name
+        == "yolov5n+p2"
+    )
+
+
 def test_a_start_keeps_its_anchors_and_its_skill(trained, scenes, tmp_path):
     settings = {"steps": 10, "window": 96, "batch": 8, "optimizer": {"learning_rate": 1e-4}}
     result = roadsight.train(scenes, tmp_path, weights=trained.model, **settings)
@@ -74,6 +82,7 @@ def test_a_users_block_trains_and_is_part_of_the_runs_name(scenes, tmp_path):
         ("BLOCKS = {'mine': Block(lambda c: nn.Conv2d(c, 8, 1))}", "must keep its input's shape"),
         ("BLOCKS = {'mine': Block(nn.Identity, at='neck')}", r"mine\.py:3: ValueError: a block goes at one of"),
         ("BLOCKS = {'cam': Block(nn.Identity)}", "name of a built-in change"),
+        ("BLOCKS = {'mine': Block(lambda c: nn.Conv2d(c))}", r"fails at .*mine\.py:3: TypeError"),
         ("", "must define BLOCKS"),
     ],
 )

@@ -2,12 +2,13 @@ import json
 import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from data_connectors.errors import ImageError
-from data_connectors.storage import open_file, open_store
+from data_connectors.storage import Store, open_file, open_store
 from roadsight import api
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_json, print_scores
@@ -18,7 +19,7 @@ from roadsight.inference.prediction import DEFAULT_MIN_SCORE
 def evaluate(
     model: options.Model,
     data: options.Data,
-    split: Annotated[str, Option(help="train, val or test.")] = "val",
+    split: Annotated[str, Option(help="train, val, test or all.")] = "val",
     format: options.Format = None,
     blocks: options.Blocks = None,
     as_json: options.Json = False,
@@ -51,13 +52,10 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Detect objects in images. Damaged images are named and passed over, and the exit status is then 1."""
-    from data_connectors.images import is_image
     from roadsight.inference.sources import list_images, read_images
 
-    folder, file = open_file(out)
-    if not file or is_image(file):
-        raise RoadsightError(f"--out gets JSON Lines, so '{out}' will not do; name a .jsonl file")
     store, keys = list_images(source)
+    folder, file = _writable_lines_file(out)
     predictor, progress = api.load(model, blocks=blocks), ProgressLine()
     lines, failures, detections = [], [], 0
     for done, (key, pixels) in enumerate(read_images(store, keys), 1):
@@ -76,6 +74,18 @@ def predict(
         print(f"{detections} detections in {len(lines)} images: {folder.locate(file)}")
     if failures:
         raise RoadsightError("\n".join([f"{len(failures)} of {len(keys)} images could not be read", *failures]))
+
+
+def _writable_lines_file(address: str) -> tuple[Store, str]:
+    folder, file = open_file(address)
+    if address.endswith("/") or Path(address).is_dir():
+        raise RoadsightError(f"--out names a file, and '{address}' is a folder; try {address.rstrip('/')}/found.jsonl")
+    if not file.lower().endswith(".jsonl") and (Path(address).exists() or folder.exists(file)):
+        raise RoadsightError(f"{address} exists and is no .jsonl file, so it will not be overwritten")
+    probe = f".{file}.probe"  # fail now, not after the last image
+    folder.write(probe, b"")
+    folder.delete(probe)
+    return folder, file
 
 
 def serve(

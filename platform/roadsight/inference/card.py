@@ -46,6 +46,7 @@ class Lineage(Frozen):
     steps: int
     config: dict[str, Any]
     data: DataOrigin
+    held_out: tuple[str, ...]  # its val images, where the data had no val split
     start_sha256: str | None  # of the weights that it started from
 
 

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Address, open_file
 from model_defs.catalog import resolve
+from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
@@ -85,21 +86,22 @@ class Study(Frozen):
         baseline = self.baseline
         if dataset and self.paper_data and "classes" not in baseline:
             baseline = override(self.paper_data.settings(dataset), baseline)
-        reference = Row(BASELINE, self._config(BASELINE, baseline), self.baseline_claim)
-        rows = [reference]
+        rows = [Row(BASELINE, self._config(BASELINE, baseline), self.baseline_claim)]
         for change in self.changes:
             settings = override(baseline, change.set)
             if change.add:
                 settings["model"] = f"{self._config(change.name, settings).model}+{change.add}"
             rows.append(Row(change.name, self._config(change.name, settings), change.claim))
-            if rows[-1].config == reference.config:
-                raise RoadsightError(
-                    f"study {self.name}: the row '{change.name}' is the same as the {reference.name} row"
-                )
             if self.design == "cumulative":
-                baseline, reference = settings, rows[-1]
-        for row in rows:
-            resolve(row.config.model_name, blocks.blocks)
+                baseline = settings
+
+        seen: dict[tuple[ModelSpec, str], str] = {}
+        for name, config, _ in rows:
+            meaning = resolve(config.model_name, blocks.blocks), config.model_dump_json(exclude={"model", "scale"})
+            if (twin := seen.setdefault(meaning, name)) != name:
+                raise RoadsightError(
+                    f"study {self.name}: with these settings, the row '{name}' is the same as the {twin} row"
+                )
         return rows
 
     def _config(self, row: str, settings: Mapping[str, Any]) -> TrainConfig:

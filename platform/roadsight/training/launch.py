@@ -73,6 +73,8 @@ def complete(runs: Sequence[Run], launcher: Launcher, on_progress: OnProgress | 
     if reused := [run.name for run in runs if run not in pending]:
         _log.info("Reusing what has finished: %s", ", ".join(reused))
     if pending:
+        if held_out := pending[0].dataset.held_out():
+            _log.info("The data has no val split, so %d images are held out", len(held_out))
         for run in pending:
             run.plan.save(run.store)
         with _following(pending, on_progress):

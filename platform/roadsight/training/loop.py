@@ -102,6 +102,7 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
         steps=journal.step,
         config=plan.config.model_dump(mode="json"),
         data=plan.data,
+        held_out=run.dataset.held_out(),
         start_sha256=plan.start.sha256 if plan.start else None,
     )
     save_model(run.model_store, learner.average, plan.blueprint, lineage)

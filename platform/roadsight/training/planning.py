@@ -33,7 +33,7 @@ _LEAST_LOADED_SHARE = 0.01
 
 def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
     spec = resolve(config.model_name, blocks.blocks)
-    start = _read_start(config.weights) if config.weights else None
+    start = read_start(config.weights) if config.weights else None
     dataset = _labelled_as_asked(dataset, config)
     records = dataset.split("train")
     for split in ("train", "val"):
@@ -76,7 +76,7 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
     return Run(name, plan, dataset, out.child(f"runs/{name}"), blocks, start)
 
 
-def _read_start(address: str) -> StoredModel:
+def read_start(address: str) -> StoredModel:
     if address.lower().endswith((".pt", ".weights")):
         raise RoadsightError(f"--weights takes a MODEL folder; make one from {address} with `roadsight import-weights`")
     return read_model(open_store(address))

@@ -1,10 +1,13 @@
 """The weights that a run starts from."""
 
+import traceback
+
 import safetensors.torch
 import torch
 
 from model_defs.backbones.timm_features import TimmBackbone
 from model_defs.detector import Detector
+from model_defs.errors import ModelError
 from model_defs.transfer import Transfer, transfer_weights
 from model_defs.user_blocks import BlockFile
 from roadsight.inference.card import Blueprint, StoredModel
@@ -28,10 +31,17 @@ def starting_model(run: Run) -> Detector:
 
 def rehearse(blueprint: Blueprint, blocks: BlockFile, start: StoredModel | None) -> Transfer | None:
     """Build and run the network once, so that what does not fit is found before any worker starts."""
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        model = build(blueprint, blocks).eval()
-        if blueprint.spec.is_yolo:
-            model(torch.zeros(1, 3, 64, 96))
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            model = build(blueprint, blocks).eval()
+            if blueprint.spec.is_yolo:
+                model(torch.zeros(1, 3, 64, 96))
+    except (RuntimeError, TypeError, ValueError, AttributeError, NameError) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        where = "".join(
+            [f" at {frame.filename}:{frame.lineno}" for frame in frames if frame.filename == blocks.name][-1:]
+        )
+        raise ModelError(f"{blueprint.name} fails{where}: {type(error).__name__}: {error}") from error
     return _transfer(model, blueprint, start) if start else None
 
 

@@ -4,6 +4,7 @@ paper_data:
 baseline:
   model: yolov5s
   recipe: zhang
+  anchors: coco  # under any recipe, since the last row measures clustering them
   epochs: 400
   labels: {min_box: 8, split: [8, 1, 1]}
 baseline_claim: mAP 8.1 below the full model

@@ -4,6 +4,7 @@ paper_data:
 baseline:
   model: yolov5s
   recipe: zhou
+  anchors: coco  # under any recipe, since the last row measures clustering them
   epochs: 30
 baseline_claim: mAP 90.21, 38 frames/s
 changes:
