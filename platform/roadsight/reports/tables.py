@@ -53,9 +53,7 @@ def study_table(study: StudyResult) -> Table:
 def claims_table(study: StudyResult) -> Table | None:
     if not any(row.claim for row in study.rows):
         return None
-    title = (
-        f"The paper's claims, made on other data at another scale; this study is no reproduction. {study.paper or ''}"
-    )
+    title = f"Beside the paper's own claims, of which this study is no reproduction. {study.paper or ''}"
     rows = [[row.name, show(row.mean("AP50")), row.claim or ""] for row in study.rows]
     return Table(title.strip(), ["row", f"our AP50{_synthetic(study.data.synthetic)}", "claimed"], rows)
 
