@@ -106,11 +106,10 @@ def assign_splits(reading: Reading, members: dict[str, set[str]]) -> None:
             image.split = splits[-1]
         elif image.split is None or members.get(image.split):
             image.split = "unlisted"
+            reading.problems.append(Problem("image in no split", image.key, "not used"))
         if len(splits) > 1:
             detail = f"listed in {' and '.join(splits)}; kept in {image.split} only"
             reading.problems.append(Problem("image in two splits", image.key, detail))
-    if unlisted := [image.key for image in reading.images if image.split == "unlisted"]:
-        reading.problems.append(Problem("unlisted images", unlisted[0], f"{len(unlisted)} are in no split; not used"))
 
 
 def numbers(fields: Sequence[str], where: str) -> list[float]:

@@ -133,7 +133,7 @@ def test_voc_lists_set_the_splits_and_an_image_is_never_in_two(tmp_path, lists):
         files |= {f"JPEGImages/{stem}.jpg": (9, 9), f"Annotations/{stem}.xml": voc_xml()}
     dataset = open_dataset(write_files(tmp_path, files))
     assert list(splits(dataset).values()) == ["train", "val", "unlisted"]
-    assert kinds(dataset) == {"image in two splits": 1, "listed image missing": 1, "unlisted images": 1}
+    assert kinds(dataset) == {"image in two splits": 1, "listed image missing": 1, "image in no split": 1}
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def serving(model: Store, port: int = 0, blocks: BlockFile = NO_BLOCKS) -> Itera
             serve.run(deployment.bind(), name="roadsight", logging_config=quiet)
             yield f"http://{_HOST}:{port}/v1/models/default/detect"
         finally:
-            serve.shutdown()
+            serve.delete("roadsight")  # lets requests under way finish
 
 
 def _keep_replica_on_loopback() -> None:
