@@ -1,4 +1,4 @@
-"""python benchmarks/few_labels.py HIT_UAV KIT_AERIAL [MODEL]: starts compared at equal time, on few labels.
+"""python benchmarks/few_labels.py MINUTES HIT_UAV KIT_AERIAL [MODEL]: starts compared at equal time, on few labels.
 
 The data are every eighth training image of HIT-UAV with its whole val split, and KIT's aerial frames with one scene
 held out. MODEL is one trained on all of HIT-UAV, which then serves as a start on KIT's frames.
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import roadsight
 
-MINUTES = 1
 STARTS = {"scratch": {"model": "yolov5n"}, "ImageNet ResNet-18": {"model": "yolov5n+timm:resnet18.a1_in1k"}}
 
 
@@ -36,14 +35,14 @@ def scene_held_out(source: Path, target: Path) -> Path:
 
 def compare(data: Path, classes: str, starts: dict[str, dict[str, str]]) -> None:
     for name, settings in starts.items():
-        result = roadsight.train(data, data.parent / "out", classes=classes, minutes=MINUTES, **settings)
+        result = roadsight.train(data, data.parent / "out", classes=classes, minutes=float(sys.argv[1]), **settings)
         scores = f"{result.scores.AP:.3f} | {result.scores.AP50:.3f}"
         print(f"| {data.name} | {name} | {result.steps} | {result.seconds:.0f} | {scores} |", flush=True)
 
 
 if __name__ == "__main__":
-    from_model = {"a HIT-UAV model": {"model": "yolov5n", "weights": sys.argv[3]}} if sys.argv[3:] else {}
+    from_model = {"a HIT-UAV model": {"model": "yolov5n", "weights": sys.argv[4]}} if sys.argv[4:] else {}
     print("| data | start | steps | seconds | AP | AP50 |\n| --- | --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as scratch:
-        compare(hundred_images(Path(sys.argv[1]), Path(scratch, "hit-uav-100")), "Car,Person,Bicycle", STARTS)
-        compare(scene_held_out(Path(sys.argv[2]), Path(scratch, "kit-aerial")), "car", STARTS | from_model)
+        compare(hundred_images(Path(sys.argv[2]), Path(scratch, "hit-uav-100")), "Car,Person,Bicycle", STARTS)
+        compare(scene_held_out(Path(sys.argv[3]), Path(scratch, "kit-aerial")), "car", STARTS | from_model)

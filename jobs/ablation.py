@@ -3,14 +3,15 @@
 
 import os
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
-# A head started as .venv/bin/ray, with the environment not activated, gives its jobs the system's Python.
-venv = Path(__file__).resolve().parents[1] / ".venv"
-if find_spec("roadsight") is None and venv.exists() and Path(sys.prefix).resolve() != venv.resolve():
+try:
+    from roadsight.cli.main import main
+except ModuleNotFoundError as error:
+    # A head started as .venv/bin/ray, with the environment not activated, gives its jobs the system's Python.
+    venv = Path(__file__).resolve().parents[1] / ".venv"
+    if not venv.exists() or Path(sys.prefix).resolve() == venv.resolve():
+        sys.exit(f"error: {sys.executable} lacks {error.name}. Activate roadsight's environment before `ray start`")
     os.execv(venv / "bin/python", [f"{venv}/bin/python", *sys.argv])
-
-from roadsight.cli.main import main  # noqa: E402
 
 main(["ablate", *sys.argv[1:]])

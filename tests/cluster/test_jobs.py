@@ -20,13 +20,18 @@ pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).parents[2]
 
 
-@pytest.fixture
-def submit(s3_server, tmp_path):
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def submit(s3_server, home):
     # With this file in its home, Ray's dashboard does not ask cloud metadata addresses where it runs.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
     port, scratch = free_port(), tempfile.mkdtemp(prefix="ray")  # short, since it holds Unix sockets
     environment = os.environ | {
-        "HOME": str(tmp_path),
+        "HOME": str(home),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RAY_AUTH_TOKEN": secrets.token_hex(),
     }
@@ -64,6 +69,13 @@ def test_a_submitted_study_reads_and_writes_s3_with_two_workers(submit, s3_scene
     rows = json.loads(out.read("study.json"))["rows"]
     assert [(row["name"], len(row["runs"][0]["worker_weights"])) for row in rows] == [("baseline", 2), ("p2", 2)]
     assert {"report.html", "table.md", "model/model.json", "model/weights.safetensors"} <= set(out.versions())
+
+
+def test_results_outlive_a_shipped_working_directory(submit, scenes, home):
+    shipping = ("--working-dir", ".", "--runtime-env-json", json.dumps({"env_vars": {"PYTHONPATH": "platform"}}))
+    done = submit(*shipping, "jobs/ablation.py", "--", "p2", "--data", scenes, "--steps", 1, "--seeds", 1, "--no-ray")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (home / "roadsight/runs/p2/model/model.json").exists()
 
 
 def test_the_demo_trains_serves_and_draws(command, tmp_path):
