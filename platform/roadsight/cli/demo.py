@@ -28,9 +28,11 @@ def demo(
         print_study(study)
         dataset = open_dataset(study.data.address)
         image = dataset.store.read(dataset.split("val")[0].key)
+        winners = next(row.runs for row in study.rows if row.name == study.winner)
+        threshold = max(run.scores.score_threshold or 0 for run in winners)  # chosen on val, for the best F1
         with serving(open_store(study.model)) as url:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # loopback is never behind a proxy
-            with direct.open(url, image, timeout=60) as answer:
+            with direct.open(f"{url}?min_score={threshold}", image, timeout=60) as answer:
                 prediction = json.load(answer)
 
     store = open_store(out)
