@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -52,6 +53,12 @@ def trained(scenes, tmp_path_factory):
     import roadsight
 
     return roadsight.train(scenes, tmp_path_factory.mktemp("trained"), steps=300, window=96, batch=8)
+
+
+@pytest.fixture(autouse=True)
+def _own_log_handlers(monkeypatch):
+    """A command run in this process logs to its test's captured stream, which closes with that test."""
+    monkeypatch.setattr(logging.getLogger("roadsight"), "handlers", [])
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_two_workers_end_with_identical_weights_with_everything_on_s3(s3_scenes,
     assert any("tfevents" in key for key in open_store(s3_prefix).versions())
 
 
-def test_a_killed_worker_is_replaced_and_the_run_goes_on(scenes, tmp_path, caplog):
+def test_a_killed_worker_is_replaced_and_the_run_goes_on(scenes, tmp_path):
     def kill_a_worker():
         wait_for(lambda: list(tmp_path.rglob(checkpoint.FILE)))
         worker = next(process for process in cluster_processes() if "RayTrainWorker" in " ".join(process.cmdline()))

@@ -70,7 +70,7 @@ def test_gflops_equal_torchs_own_count(name):
     assert cost(resolve(name), 3, size=64).gflops == pytest.approx(counter.get_total_flops() / 1e9)
 
 
-@pytest.mark.parametrize("name", map(by_cost, [*MODELS, *COMBINATIONS]))
+@pytest.mark.parametrize("name", [by_cost(name) for name in (*MODELS, *COMBINATIONS)])
 def test_every_model_trains_saves_loads_and_folds(name, tmp_path):
     torch.manual_seed(0)
     spec, images = resolve(name), torch.rand(2, 3, 64, 96).contiguous(memory_format=torch.channels_last)

@@ -9,6 +9,13 @@ import timm
 import torch
 
 import roadsight
+from data_connectors.reader import open_dataset
+from data_connectors.storage import open_store
+from roadsight.api import read_blocks
+from roadsight.training import learner
+from roadsight.training.config import TrainConfig
+from roadsight.training.planning import plan_run
+from roadsight.training.run import Team
 from tests.support import EXAMPLE_BLOCKS, TINY, write_files
 
 FROZEN = TINY | {"steps": 1, "optimizer": {"learning_rate": 1e-12}}
@@ -91,3 +98,11 @@ def test_faulty_blocks_are_refused_before_training(scenes, tmp_path, line, cause
     with pytest.raises(roadsight.USER_ERRORS, match=cause):
         roadsight.train(scenes, tmp_path / "out", model="yolov5n+mine", blocks=tmp_path / "mine.py")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("window", "bf16"), [(64, False), (96, True)])
+def test_bf16_is_not_chosen_for_a_kernel_that_reaches_past_its_features(scenes, tmp_path, monkeypatch, window, bf16):
+    monkeypatch.setattr(learner, "has_fast_bf16", lambda _: True)
+    config, blocks = TrainConfig(model="yolov5n+spatial-gate", window=window), read_blocks(EXAMPLE_BLOCKS)
+    run = plan_run(config, open_dataset(scenes), open_store(tmp_path), Team(), blocks)
+    assert learner.Learner(run, torch.device("cpu")).bf16 == bf16

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from data_connectors.framing import Framing
 from model_defs.detector import Detector, as_input
 from model_defs.losses.assignment import Targets
-from model_defs.spec import LossConfig
+from model_defs.spec import LARGEST_STRIDE, LossConfig
 from roadsight.inference.hardware import has_fast_bf16
 from roadsight.training.batches import Batch
 from roadsight.training.optimizers import build_optimizers, rate_share
@@ -41,7 +42,8 @@ class Learner:
         self.model = starting_model(run)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.model) if config.ema else self.model
-        self.bf16 = has_fast_bf16(device) if config.precision == "auto" else config.precision == "bf16"
+        gains = has_fast_bf16(device) and (device.type == "cuda" or _kernels_fit_features(self.model, plan.framing))
+        self.bf16 = gains if config.precision == "auto" else config.precision == "bf16"
         dtype = torch.bfloat16 if self.bf16 else torch.float32
         self.optimizers = build_optimizers(self.model, config.optimizer, dtype, config.pretrained)
 
@@ -114,6 +116,13 @@ class Learner:
 
     def _models(self) -> dict[str, nn.Module]:
         return {"model": self.model} if self.average is self.model else {"model": self.model, "average": self.average}
+
+
+def _kernels_fit_features(model: nn.Module, framing: Framing) -> bool:
+    """On a CPU, torch 2.14 gives wrong bf16 gradients to a dense kernel that reaches further than its input is wide."""
+    cells = min(framing.width, framing.height) // LARGEST_STRIDE
+    dense = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d) and layer.groups < layer.in_channels)
+    return all(max(layer.kernel_size) // 2 <= cells for layer in dense)
 
 
 def _float_state(model: nn.Module) -> list[Tensor]:
