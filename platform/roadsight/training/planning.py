@@ -95,10 +95,12 @@ def _labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
 
 
 def _framing(config: TrainConfig, spec: ModelSpec, records: Sequence[Record]) -> Framing:
-    if spec.fixed_input and config.window:
-        raise RoadsightError(f"{config.model} shrinks whole frames to {spec.fixed_input} px, so it takes no window")
-    if side := (config.image_size or spec.fixed_input) if config.layout == "frames" or spec.fixed_input else None:
-        return whole_frames(side)
+    if spec.fixed_input:
+        if config.window:
+            raise RoadsightError(f"{config.model} shrinks whole frames to {spec.fixed_input} px, so it takes no window")
+        return whole_frames(config.image_size or spec.fixed_input)
+    if config.layout == "frames" and config.image_size:
+        return whole_frames(config.image_size)
     return fit_windows(records, config.image_size, config.window)
 
 
