@@ -1,12 +1,12 @@
 """Copies of remote files on this machine's disk, shared by all its processes and bounded in size."""
 
+import fcntl
 import hashlib
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from data_connectors.cache_folder import cache_folder
 from data_connectors.errors import StorageError
@@ -15,6 +15,7 @@ from data_connectors.storage.local import LocalStore
 
 _DEFAULT_GB = 20
 _KEPT_SHARE = 0.8  # of the bound, after a clearing: each one has to list every file
+_TALLY_DIGITS = 20
 _SPARED_BYTES = 2 << 30  # of the disk, so that checkpoints still fit
 
 
@@ -25,17 +26,16 @@ def read_cached(store: Store, key: str, version: str) -> bytes:
     name = hashlib.sha256(ascii((store.locate(key), version)).encode()).hexdigest()
     folder, size = cache_folder() / "images", int(version.partition("-")[0])
     content = None
-    with suppress(OSError):  # a cache that cannot be used costs time, and never a run
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(folder / "locks" / name[:3]):
-            file = folder / "files" / name
-            with suppress(FileNotFoundError):
-                if len(kept := file.read_bytes()) == size:  # a writer that was killed leaves less
-                    os.utime(file)
-                    return kept
-            content = store.read(key)
-            if len(content) == size <= bound and shutil.disk_usage(folder).free > _SPARED_BYTES:
-                _keep(file, content, bound)
+    # A cache that cannot be used costs time, and never a run.
+    with suppress(OSError), _locked(folder, f"locks/{name[:3]}"):
+        file = folder / "files" / name
+        with suppress(FileNotFoundError):
+            if len(kept := file.read_bytes()) == size:  # a writer that was killed leaves less
+                os.utime(file)
+                return kept
+        content = store.read(key)
+        if len(content) == size <= bound and shutil.disk_usage(folder).free > _SPARED_BYTES:
+            _keep(file, content, bound)
     return store.read(key) if content is None else content
 
 
@@ -47,15 +47,32 @@ def _bound() -> int:
         raise StorageError(f"ROADSIGHT_CACHE_GB must be a number of gigabytes, not '{given}'") from None
 
 
+@contextmanager
+def _locked(folder: Path, name: str) -> Iterator[int]:
+    """A bare flock: a set larger than the cache takes two for every image, and filelock's cost half a GET."""
+    try:
+        handle = os.open(f"{folder}/{name}", os.O_RDWR | os.O_CREAT, 0o600)
+    except FileNotFoundError:
+        for needed in (folder, folder / "locks", folder / "files"):
+            needed.mkdir(mode=0o700, parents=True, exist_ok=True)
+        handle = os.open(f"{folder}/{name}", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield handle
+    finally:
+        fcntl.flock(handle, fcntl.LOCK_UN)  # a child that was forked meanwhile holds a copy of the handle
+        os.close(handle)
+
+
 def _keep(file: Path, content: bytes, bound: int) -> None:
-    tally = file.parent.with_name("bytes")
     file.parent.mkdir(exist_ok=True)
-    with FileLock(tally.with_suffix(".lock"), poll_interval=0.002):
-        counted = tally.read_text() if tally.exists() else ""
+    with _locked(file.parents[1], "bytes") as tally:
+        counted = os.pread(tally, _TALLY_DIGITS, 0)
         used = int(counted) if counted.isdigit() else bound  # a tally that is lost is made anew
         if used + len(content) > bound:
             used = _clear(file.parent, int(_KEPT_SHARE * bound) - len(content))
-        tally.write_text(str(used + len(content)))  # first, so that a kill can only leave it too high
+        # First, so that a kill can only leave it too high.
+        os.pwrite(tally, b"%0*d" % (_TALLY_DIGITS, used + len(content)), 0)
         file.write_bytes(content)
 
 

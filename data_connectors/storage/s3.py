@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import boto3
+import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, IncompleteReadError
 from botocore.exceptions import ConnectionError as NoConnectionError
@@ -158,7 +159,10 @@ def _shared_server(process: int, *settings: str) -> _Server:
     """One client for each process and set of AWS variables: its connections do not survive a fork."""
     retries = {"mode": "standard", "total_max_attempts": 1}
     config = Config(connect_timeout=3, read_timeout=30, max_pool_connections=2 * _CONNECTIONS, retries=retries)
+    session = botocore.session.get_session()
+    # No date is ever used, and parsing them is a tenth of a GET and most of a listing.
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
     try:
-        return _Server(boto3.Session().client("s3", config=config))
+        return _Server(boto3.Session(botocore_session=session).client("s3", config=config))
     except ValueError as error:  # a malformed endpoint
         raise StorageError(f"cannot reach S3: {error}") from error
