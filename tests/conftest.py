@@ -10,10 +10,13 @@ from hypothesis import settings
 # Set before anything imports Ray or boto3: tests keep to loopback, and never see the developer's cluster or account.
 for name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
     del os.environ[name]
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # threads that outnumber the cores spin, and slow everything tenfold
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+    OPENVINO_TELEMETRY_OPTOUT="1",
     NO_ALBUMENTATIONS_UPDATE="1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,

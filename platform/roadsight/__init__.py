@@ -1,6 +1,7 @@
 """Train, compare and serve detectors of small vehicles."""
 
-from roadsight.api import ablate, evaluate, import_weights, load, train
+from roadsight.api.inference import evaluate, import_weights, load
+from roadsight.api.training import ablate, train
 from roadsight.errors import USER_ERRORS, RoadsightError
 
 __all__ = ["USER_ERRORS", "RoadsightError", "ablate", "evaluate", "import_weights", "load", "train"]

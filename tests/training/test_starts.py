@@ -11,7 +11,7 @@ import torch
 import roadsight
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
-from roadsight.api import read_blocks
+from roadsight.api.inputs import read_blocks
 from roadsight.training import learner
 from roadsight.training.config import TrainConfig
 from roadsight.training.planning import plan_run

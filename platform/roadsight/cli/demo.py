@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from data_connectors.storage import open_store
-from roadsight import api
+from roadsight.api import training as api
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_study
 

@@ -1,7 +1,4 @@
 import json
-import signal
-import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from data_connectors.errors import ImageError
-from data_connectors.storage import Store, open_file, open_store
-from roadsight import api
+from data_connectors.storage import Store, open_file
+from roadsight.api import inference as api
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_json, print_scores
 from roadsight.errors import RoadsightError
@@ -98,15 +95,4 @@ def _writable_lines_file(address: str) -> tuple[Store, str]:
     return folder, file
 
 
-def serve(
-    model: options.Model,
-    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1; 0 is any free one.")] = 8000,
-    blocks: options.Blocks = None,
-) -> None:
-    """Answer POST /v1/models/default/detect with Ray Serve, until interrupted."""
-    from roadsight.cluster.serving import serving
-
-    with serving(open_store(model), port, api.read_blocks(blocks)) as url:
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        print(f"Serving. Try: curl --data-binary @IMAGE {url}", flush=True)
-        threading.Event().wait()
+COMMANDS = (evaluate, score, predict)

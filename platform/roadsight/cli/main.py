@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from roadsight.cli import data, demo, inference, models, preview, training
+from roadsight.cli import data, demo, inference, models, preview, serving, training
 from roadsight.errors import USER_ERRORS
 
 app = typer.Typer(
@@ -16,10 +16,8 @@ app = typer.Typer(
 for command in (
     training.train,
     training.ablate,
-    inference.evaluate,
-    inference.score,
-    inference.predict,
-    inference.serve,
+    *inference.COMMANDS,
+    *serving.COMMANDS,
     models.models,
     models.import_weights,
     demo.demo,

@@ -3,7 +3,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from data_connectors.storage import open_file, text_lines
-from roadsight import api
+from roadsight.api import inference as api
+from roadsight.api.inputs import read_blocks
 from roadsight.cli import options
 from roadsight.cli.output import print_json, print_table
 
@@ -19,7 +20,7 @@ def models(
     from model_defs.cost import cost
     from roadsight.reports.tables import Table
 
-    block_file = api.read_blocks(blocks)
+    block_file = read_blocks(blocks)
     costs = {name: cost(resolve(name, block_file.blocks), classes, block_file) for name in names or MODELS}
     if as_json:
         print_json(

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from data_connectors.storage import open_file
-from roadsight import api
+from roadsight.api import training as api
 from roadsight.cli import options
 from roadsight.cli.data import DataArgument
 from roadsight.errors import RoadsightError

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from roadsight import api
+from roadsight.api import training as api
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_json, print_scores, print_study
 

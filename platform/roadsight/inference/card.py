@@ -50,12 +50,25 @@ class Lineage(Frozen):
     start_sha256: str | None  # of the weights that it started from
 
 
+class Validation(Frozen):
+    """How the model scored on the val split of the data that it was trained on."""
+
+    AP: float | None
+    AP50: float | None
+    AP_small: float | None
+    precision: float | None
+    recall: float | None
+    score_threshold: float | None  # gave the best F1
+    images: int
+
+
 class ModelCard(Stored):
     FILE = "model.json"
 
     blueprint: Blueprint
     lineage: Lineage | None
     weights_sha256: str
+    validation: Validation | None = None
 
 
 def _read_card(store: Store) -> ModelCard:

@@ -15,7 +15,7 @@ from model_defs.detector import LOSS_TERMS
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import evaluate, require_mostly_readable
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.card import Lineage, read_model
+from roadsight.inference.card import Lineage, Validation, read_model
 from roadsight.inference.model_files import pack, save_model
 from roadsight.inference.predictor import Predictor
 from roadsight.training import checkpoint
@@ -116,7 +116,10 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
     )
     save_model(run.model_store, learner.average.model, plan.blueprint, lineage)
     # Scored from the saved files, so that the figures are those of the model that will be served.
-    scores = evaluate(Predictor.load(read_model(run.model_store), run.blocks, learner.device), run.dataset)
+    stored = read_model(run.model_store)
+    scores = evaluate(Predictor.load(stored, run.blocks, learner.device), run.dataset)
+    validation = Validation(**scores.model_dump(include=set(Validation.model_fields)))
+    stored.card.model_copy(update={"validation": validation}).save(run.model_store)
     recorder.record_last(Point(step=journal.step, values=_curve_values(scores)))
     parameters, gflops = cost(plan.blueprint.spec, len(plan.blueprint.classes), run.blocks)
     RunResult(

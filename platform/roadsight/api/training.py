@@ -1,4 +1,4 @@
-"""roadsight's verbs. Each checks its input before it loads torch or Ray, so that a mistake is named at once."""
+"""Train one model."""
 
 from __future__ import annotations
 
@@ -9,16 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_connectors.storage import Address, Store, open_store, read_file
-from model_defs.errors import ModelError
-from model_defs.user_blocks import NO_BLOCKS, BlockFile
+from data_connectors.storage import Address, Store, open_store
+from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import RoadsightError
 
 if TYPE_CHECKING:
-    from data_connectors.dataset import Dataset
-    from roadsight.evaluation.scores import Scores
-    from roadsight.inference.card import Blueprint
-    from roadsight.inference.predictor import Predictor
     from roadsight.studies.results import StudyResult
     from roadsight.training.config import TrainConfig
     from roadsight.training.launch import Launcher, OnProgress, Resources
@@ -54,7 +49,7 @@ def train(
     block_file = read_blocks(blocks)
     resolve(checked.model_name, block_file.blocks)
     resources = _resources(num_workers=num_workers, gpus=gpus, address=address)
-    dataset, store = _dataset(data, format), _output(out)
+    dataset, store = open_data(data, format), _output(out)
     use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with _launcher(resources, use_ray) as launcher:
         (result,) = complete([plan_run(checked, dataset, store, launcher.team, block_file)], launcher, on_progress)
@@ -66,7 +61,7 @@ def plan(data: Address, *, config: Address | None = None, format: str | None = N
     from roadsight.training.planning import plan_run
     from roadsight.training.run import Team
 
-    return plan_run(_config(config, settings), _dataset(data, format), open_store("runs"), Team())
+    return plan_run(_config(config, settings), open_data(data, format), open_store("runs"), Team())
 
 
 def ablate(
@@ -107,74 +102,11 @@ def ablate(
     if source == SYNTHETIC and not (data and Path(data).is_dir()):
         generate(store.child(SYNTHETIC), Scenes())
         source = store.locate(SYNTHETIC)
-    dataset = _dataset(source, checked.format)
+    dataset = open_data(source, checked.format)
     with _launcher(resources, use_ray) as launcher:
         result = run_study(checked, dataset, store, launcher, block_file, on_progress)
     write_report(result, store)
     return result
-
-
-def evaluate(
-    model: Address, data: Address, *, split: str = "val", format: str | None = None, blocks: Address | None = None
-) -> Scores:
-    """COCO scores of a model on one split of a dataset, whose labels are read as the model's run read its own."""
-    from data_connectors.relabel import LabelConfig, relabel
-    from roadsight.documents import validate
-    from roadsight.inference.card import read_model
-
-    stored = read_model(open_store(model))
-    labels = stored.card.lineage.config["labels"] if stored.card.lineage else {}
-    dataset = relabel(_dataset(data, format), validate(LabelConfig, labels, model))
-    if split == "val" and not dataset.has_own_split:
-        # A fresh automatic split could hold images that the model was trained on.
-        keys = {record.key for record in dataset.records}
-        held_out = keys & set(stored.card.lineage.held_out if stored.card.lineage else ())
-        which = f"the {len(held_out)} images that training held out" if held_out else f"all {len(keys)} images"
-        _log.warning("The data has no val split, so %s are scored", which)
-        dataset = dataset.validating_on(held_out or keys)
-    dataset.split(split)
-
-    from roadsight.evaluation import dataset_scoring
-    from roadsight.inference.predictor import Predictor
-
-    return dataset_scoring.evaluate(Predictor.load(stored, read_blocks(blocks)), dataset, split)
-
-
-def load(model: Address, *, blocks: Address | None = None) -> Predictor:
-    """Open a MODEL folder; call `.predict(image)` on the result."""
-    from roadsight.inference.card import read_model
-
-    stored = read_model(open_store(model))
-
-    from roadsight.inference.predictor import Predictor
-
-    return Predictor.load(stored, read_blocks(blocks))
-
-
-def import_weights(
-    file: Address, model: str, out: Address, *, classes: Sequence[str] | None = None, cfg: Address | None = None
-) -> Blueprint:
-    """Make a MODEL from a YOLOv5 6.x or 7.0 `.pt`, or from Darknet `.weights` and their `cfg`. No code in it is run."""
-    from model_defs.catalog import resolve
-    from roadsight.inference.card import ModelCard
-
-    resolve(model)
-    content, store = read_file(file), open_store(out)
-    if store.exists(ModelCard.FILE):
-        raise RoadsightError(f"{store.address} already holds a model; choose another --out")
-
-    from roadsight.inference import importing
-
-    try:
-        return importing.import_weights(
-            content, model, store, classes, read_file(cfg).decode("latin-1") if cfg else None
-        )
-    except ModelError as error:
-        raise ModelError(f"{file}: {error}") from error
-
-
-def read_blocks(file: Address | None) -> BlockFile:
-    return BlockFile(os.fspath(file), read_file(file)) if file else NO_BLOCKS
 
 
 def _config(file: Address | None, settings: dict[str, Any]) -> TrainConfig:
@@ -186,16 +118,6 @@ def _config(file: Address | None, settings: dict[str, Any]) -> TrainConfig:
     if config.weights and "model" not in config.model_fields_set:
         return config.model_copy(update={"model": read_start(config.weights).card.blueprint.name})
     return config
-
-
-def _dataset(data: Address, format: str | None) -> Dataset:
-    from data_connectors.reader import open_dataset
-
-    dataset = open_dataset(data, format)
-    if kinds := dataset.problems.kinds:
-        counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
-        _log.warning("Found in the data: %s. `roadsight data check` lists them", counts)
-    return dataset
 
 
 def _output(out: Address) -> Store:
