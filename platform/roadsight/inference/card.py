@@ -10,6 +10,7 @@ from data_connectors.storage import Store
 from model_defs.spec import ModelSpec
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import RoadsightError
+from roadsight.inference.prediction import DEFAULT_MIN_SCORE
 
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -69,6 +70,11 @@ class ModelCard(Stored):
     lineage: Lineage | None
     weights_sha256: str
     validation: Validation | None = None
+
+    @property
+    def min_score(self) -> float:
+        """The score below which detections are left out unless a caller says otherwise."""
+        return (self.validation and self.validation.score_threshold) or DEFAULT_MIN_SCORE
 
 
 def _read_card(store: Store) -> ModelCard:

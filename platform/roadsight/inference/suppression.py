@@ -6,13 +6,14 @@ from torchvision.ops import batched_nms, nms
 
 from model_defs.detector import Candidates
 
-NMS_IOU = 0.6
 # The best candidates go on to NMS: one for each 100 input pixels, within these bounds.
 _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1_000, 30_000
 _MOST_IN_ONE_NMS = 20_000  # its memory grows with the square
 
 
-def suppress(found: Candidates, images: int, scaled: tuple[int, int], original: tuple[int, int]) -> Candidates:
+def suppress(
+    found: Candidates, images: int, scaled: tuple[int, int], original: tuple[int, int], iou: float
+) -> Candidates:
     """Boxes in pixels of the `original` (width, height), each image's from the best down."""
     most = min(max(scaled[0] * scaled[1] // _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
     if len(found.scores) > most:
@@ -22,9 +23,9 @@ def suppress(found: Candidates, images: int, scaled: tuple[int, int], original: 
     boxes = torch.stack(axes, dim=2).view(-1, 4)
     found = _take(found._replace(boxes=boxes), (boxes[:, 2:] - boxes[:, :2] >= 0.5).all(dim=1).nonzero()[:, 0])
     if images == 1 or len(found.scores) <= _MOST_IN_ONE_NMS:
-        return _take(found, _kept(found, images, max(original)))
+        return _take(found, _kept(found, images, max(original), iou))
     owned = [(found.images == image).nonzero()[:, 0] for image in range(images)]
-    return _take(found, torch.cat([own[_kept(_take(found, own), images, max(original))] for own in owned]))
+    return _take(found, torch.cat([own[_kept(_take(found, own), images, max(original), iou)] for own in owned]))
 
 
 def _best_of_each_image(found: Candidates, most: int) -> Tensor:
@@ -34,11 +35,11 @@ def _best_of_each_image(found: Candidates, most: int) -> Tensor:
     return order[regrouped[ranks < most]]
 
 
-def _kept(found: Candidates, images: int, extent: int) -> Tensor:
+def _kept(found: Candidates, images: int, extent: int, iou: float) -> Tensor:
     groups, scores = found.labels * images + found.images, found.scores.double()
     if found.boxes.is_cuda:  # one call, with each group moved clear of the others; doubles keep the move exact enough
-        return nms(found.boxes + groups[:, None] * (extent + 1), scores, NMS_IOU)
-    return batched_nms(found.boxes, scores, groups, NMS_IOU)
+        return nms(found.boxes + groups[:, None] * (extent + 1), scores, iou)
+    return batched_nms(found.boxes, scores, groups, iou)
 
 
 def _take(found: Candidates, rows: Tensor) -> Candidates:
