@@ -39,6 +39,10 @@ class Store(ABC):
         """Replace the file in one step: a reader sees the old content or the new, never a part."""
 
     @abstractmethod
+    def create(self, key: str, content: bytes) -> None:
+        """Write the file unless it exists. Of several writers at once, one wins; read the file to learn which."""
+
+    @abstractmethod
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod

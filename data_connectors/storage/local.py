@@ -1,7 +1,7 @@
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data_connectors.errors import MissingFileError, StorageError
@@ -36,6 +36,12 @@ class LocalStore(Store):
         yield self._path(key)
 
     def write(self, key: str, content: bytes) -> None:
+        self._publish(key, content, os.replace)
+
+    def create(self, key: str, content: bytes) -> None:
+        self._publish(key, content, _link_if_absent)
+
+    def _publish(self, key: str, content: bytes, move: Callable[[Path, Path], None]) -> None:
         path = self._path(key)
         draft = path.with_name(f".{uuid.uuid4().hex}.draft")
         with _explained("write", path):
@@ -45,7 +51,7 @@ class LocalStore(Store):
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-                draft.replace(path)
+                move(draft, path)
             finally:
                 draft.unlink(missing_ok=True)
 
@@ -61,6 +67,11 @@ class LocalStore(Store):
         if key.startswith("/") or ".." in key.split("/"):
             raise StorageError(f"'{key}' leads outside {self.address}")
         return self.root / key
+
+
+def _link_if_absent(draft: Path, path: Path) -> None:
+    with suppress(FileExistsError):
+        path.hardlink_to(draft)
 
 
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], stamps: dict[str, str]) -> None:

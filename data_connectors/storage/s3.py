@@ -22,6 +22,7 @@ from data_connectors.storage.base import R, Store, T, is_hidden
 
 _CONNECTIONS, _ATTEMPTS_AT_FIRST = 16, 4
 _PATIENCE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 120, 0.1, 5.0
+_PASSING_FAULTS = {"RequestTimeout", "ConditionalRequestConflict"}
 _REFUSALS = {"403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
 
 
@@ -80,6 +81,16 @@ class S3Store(Store):
     def write(self, key: str, content: bytes) -> None:
         self._ask("write", key, methodcaller("put_object", Bucket=self.bucket, Key=self.prefix + key, Body=content))
 
+    def create(self, key: str, content: bytes) -> None:
+        def put(client: Any) -> None:
+            try:
+                client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, IfNoneMatch="*")
+            except ClientError as error:
+                if _code(error) not in ("PreconditionFailed", "412"):
+                    raise
+
+        self._ask("write", key, put)
+
     def exists(self, key: str) -> bool:
         try:
             self.read(key, first_bytes=1)  # unlike HEAD, a failed GET says why
@@ -119,7 +130,7 @@ def _code(error: ClientError) -> str:
 
 def _is_passing(error: ClientError) -> bool:
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-    return (status >= 500 and status != 501) or status in (408, 429) or _code(error) == "RequestTimeout"
+    return (status >= 500 and status != 501) or status in (408, 429) or _code(error) in _PASSING_FAULTS
 
 
 class _Server:

@@ -1,7 +1,20 @@
 """Train, compare and serve detectors of small vehicles."""
 
 from roadsight.api.inference import evaluate, import_weights, load
+from roadsight.api.registry import list_registry, promote, rollback, set_alias
 from roadsight.api.training import ablate, train
 from roadsight.errors import USER_ERRORS, RoadsightError
 
-__all__ = ["USER_ERRORS", "RoadsightError", "ablate", "evaluate", "import_weights", "load", "train"]
+__all__ = [
+    "USER_ERRORS",
+    "RoadsightError",
+    "ablate",
+    "evaluate",
+    "import_weights",
+    "list_registry",
+    "load",
+    "promote",
+    "rollback",
+    "set_alias",
+    "train",
+]

@@ -26,9 +26,12 @@ class Stored(Frozen):
     FILE: ClassVar[str]
     VERSION: ClassVar[int] = 1
 
-    def save(self, store: Store) -> None:
+    def encode(self) -> bytes:
         content = {"format_version": self.VERSION, **self.model_dump(mode="json")}
-        store.write(self.FILE, json.dumps(content, indent=1, ensure_ascii=False).encode())
+        return json.dumps(content, indent=1, ensure_ascii=False).encode()
+
+    def save(self, store: Store) -> None:
+        store.write(self.FILE, self.encode())
 
     @classmethod
     def load(cls, store: Store) -> Self:

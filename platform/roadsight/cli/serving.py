@@ -7,7 +7,7 @@ from typer import Option
 
 from data_connectors.storage import open_store
 from roadsight.api.inputs import read_blocks
-from roadsight.cli import options
+from roadsight.cli import options, registry
 
 
 def serve(
@@ -24,4 +24,4 @@ def serve(
         threading.Event().wait()
 
 
-COMMANDS = (serve,)
+COMMANDS = (serve, *registry.COMMANDS)
