@@ -48,12 +48,12 @@ def read_size(store: Store, key: str) -> tuple[int, int]:
         if (head := store.read(key, first_bytes)).startswith((b"II", b"MM")):
             break  # a TIFF's tags can be anywhere, and Pillow makes do without those that are cut off
         try:
-            return _upright_size(head)
+            return upright_size(head)
         except OversizeImageError:
             raise
         except ImageError:
             continue
-    return _upright_size(store.read(key))
+    return upright_size(store.read(key))
 
 
 def scaled_size(width: int, height: int, factor: float) -> tuple[int, int]:
@@ -82,7 +82,7 @@ def _plain_jpeg(image: Image.Image, content: bytes) -> Pixels | None:
     return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)  # type: ignore[return-value]
 
 
-def _upright_size(content: bytes) -> tuple[int, int]:
+def upright_size(content: bytes) -> tuple[int, int]:
     with _opened(content) as image:
         # Pillow decodes a whole PNG to look for EXIF; where there is any, it nearly always precedes the pixels.
         if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):

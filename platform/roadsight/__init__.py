@@ -2,6 +2,7 @@
 
 from roadsight.api.inference import evaluate, import_weights, load
 from roadsight.api.registry import list_registry, promote, rollback, set_alias
+from roadsight.api.serving import serve
 from roadsight.api.training import ablate, train
 from roadsight.errors import USER_ERRORS, RoadsightError
 
@@ -15,6 +16,7 @@ __all__ = [
     "load",
     "promote",
     "rollback",
+    "serve",
     "set_alias",
     "train",
 ]

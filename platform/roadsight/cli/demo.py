@@ -5,7 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from data_connectors.storage import open_store
+from roadsight.access import read_token
 from roadsight.api import training as api
+from roadsight.api.serving import serve
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_study
 
@@ -18,7 +20,6 @@ def demo(
     """Run a small ablation on synthetic scenes, serve the winner, and send it an image."""
     from data_connectors.images import decode, encode_jpeg
     from data_connectors.reader import open_dataset
-    from roadsight.cluster.serving import serving
     from roadsight.cluster.session import session
     from roadsight.reports.drawing import annotate
 
@@ -30,9 +31,11 @@ def demo(
         image = dataset.store.read(dataset.split("val")[0].key)
         winners = next(row.runs for row in study.rows if row.name == study.winner)
         threshold = max(run.scores.score_threshold or 0 for run in winners)  # chosen on val, for the best F1
-        with serving(open_store(study.model)) as url:
+        with serve(study.model) as server:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # loopback is never behind a proxy
-            with direct.open(f"{url}?min_score={threshold}", image, timeout=60) as answer:
+            if token := read_token():
+                direct.addheaders = [("Authorization", f"Bearer {token}")]
+            with direct.open(f"{server.detect_url()}?min_score={threshold}", image, timeout=60) as answer:
                 prediction = json.load(answer)
 
     store = open_store(out)

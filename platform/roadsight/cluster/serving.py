@@ -1,76 +1,128 @@
-"""A model behind Ray Serve, on loopback."""
+"""The registry's models on Ray Serve: a gateway in front of a pool of replicas that grows with the load.
+
+`serving` runs the gateway in the caller's process. That spares each request Serve's proxy, which would also answer
+its own routes without a token. `build` makes it a deployment, for a Serve config on a cluster.
+"""
 
 import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import ray
 from fastapi import FastAPI
 from ray import serve
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
 
-from data_connectors.storage import Store
+from data_connectors.storage import read_file
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
+from roadsight.access import read_token
+from roadsight.cluster.replica import Detector, keep_replica_on_its_node_address
 from roadsight.cluster.session import session
+from roadsight.documents import validate
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import read_model
+from roadsight.registry.catalog import Registry
+from roadsight.serving.gateway import create_app
+from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
+from roadsight.serving.running import running
+from roadsight.serving.settings import ServeSettings
 
-_HOST = "127.0.0.1"
-_MOST_CPUS = 8
-_MOST_WAITING_REQUESTS = 256
+APPLICATION = "roadsight"
+_MOST_CPUS = 4  # more cores serve more images as further replicas than as threads
+_SPARE_REQUESTS = 64  # so that status requests and refusals never queue behind detections
+_QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serving(model: Store, port: int = 0, blocks: BlockFile = NO_BLOCKS) -> Iterator[str]:
-    """Serve `model` for the length of the block, and give its URL. Port 0 is any free one."""
-    stored = read_model(model)
-    blocks.select(stored.card.blueprint.spec.user_blocks)
-    port = _free_port(port)
+def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket, token: str | None) -> Iterator["Pool"]:
+    """Answer on `listener` for the length of the block, from a private cluster unless Ray is connected already."""
     with session("local"):
-        resources = ray.cluster_resources()
-        cpus = int(min(resources["CPU"], _MOST_CPUS))
-        weights = ray.put(
-            stored
-        )  # so that a replica which restarts serves the same model, whatever the folder now holds
-
-        def load_app() -> FastAPI:  # runs in the replica, which alone needs torch
-            import torch
-
-            from roadsight.cluster.http import create_app
-            from roadsight.inference.predictor import Predictor
-
-            _keep_replica_on_loopback()
-            torch.set_num_threads(cpus)
-            return create_app(Predictor.load(ray.get(weights), blocks))
-
-        deployment = serve.deployment(
-            name="detector",
-            ray_actor_options={"num_cpus": cpus, "num_gpus": min(resources.get("GPU", 0), 1)},
-            max_queued_requests=_MOST_WAITING_REQUESTS,
-        )(serve.ingress(load_app)())
-        quiet = {"log_level": "WARNING", "enable_access_log": False}
+        settings = _fitted(settings, ray.cluster_resources())
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
-        serve.start(http_options={"host": _HOST, "port": port}, logging_config=quiet)
+        serve.start(proxy_location="Disabled", logging_config=_QUIET)
         try:
-            serve.run(deployment.bind(), name="roadsight", logging_config=quiet)
-            yield f"http://{_HOST}:{port}/v1/models/default/detect"
+            pool = Pool(serve.run(_pool(settings, blocks), name=APPLICATION, route_prefix=None, logging_config=_QUIET))
+            with running(create_app(pool, settings.max_requests, token), listener):
+                yield pool
         finally:
-            serve.delete("roadsight")  # lets requests under way finish
+            serve.delete(APPLICATION)
 
 
-def _keep_replica_on_loopback() -> None:
-    """Serve opens a gRPC port for each replica on every interface, and has no setting for it."""
-    from ray._common.tls_utils import add_port_to_grpc_server
-    from ray.serve._private import replica
+def build(arguments: dict[str, Any]) -> serve.Application:
+    """The `import_path` of a Serve config."""
+    settings = validate(ServeSettings, {"cpus": 2, "gpus": 0, "max_replicas": 4, **arguments}, "the application's args")
+    settings = settings.model_copy(update={"registry": Registry(settings.registry).store.address})
+    blocks = BlockFile(settings.blocks, read_file(settings.blocks)) if settings.blocks else NO_BLOCKS
+    gateway = serve.deployment(
+        name="gateway", ray_actor_options={"num_cpus": 0}, max_ongoing_requests=settings.max_requests + _SPARE_REQUESTS
+    )(serve.ingress()(Gateway))
+    return gateway.bind(_pool(settings, blocks), settings.max_requests)
 
-    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, f"{_HOST}:0")  # type: ignore[attr-defined]
+
+class Gateway:
+    def __init__(self, detector: DeploymentHandle[Any], max_requests: int) -> None:
+        keep_replica_on_its_node_address()
+        self._app = create_app(Pool(detector), max_requests, read_token())
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._app
 
 
-def _free_port(port: int) -> int:
+class Pool:
+    """The replicas, as the gateway sees them."""
+
+    def __init__(self, detector: DeploymentHandle[Any]) -> None:
+        self._detect, self._models = detector.detect, detector.models
+
+    async def detect(self, job: Job) -> Answer | Refusal:
+        return await _result(self._detect.remote(job))
+
+    async def models(self) -> list[ServedModel] | Refusal:
+        return await _result(self._models.remote())
+
+
+async def _result(response: Any) -> Any:
     try:
-        with socket.create_server((_HOST, port)) as probe:
-            return probe.getsockname()[1]
-    except OSError as error:
+        return await response
+    except (RayError, RayServeException) as error:
+        # Not sent again: the request may be what brought its replica down.
+        return Refusal(503, f"a replica failed with {type(error).__name__}, and is being replaced")
+
+
+def _pool(settings: ServeSettings, blocks: BlockFile) -> serve.Application:
+    deployment = serve.deployment(
+        name="detector",
+        ray_actor_options={"num_cpus": settings.cpus, "num_gpus": settings.gpus},
+        max_ongoing_requests=settings.max_requests + _SPARE_REQUESTS,
+        autoscaling_config={
+            "min_replicas": settings.min_replicas,
+            "max_replicas": settings.max_replicas,
+            "target_ongoing_requests": 4,
+            "look_back_period_s": 11,
+            "upscale_delay_s": 3,
+            "downscale_delay_s": 300,
+        },
+        health_check_period_s=1,
+        graceful_shutdown_wait_loop_s=0.2,
+    )(Detector)
+    return deployment.bind(settings, blocks)
+
+
+def _fitted(settings: ServeSettings, resources: dict[str, float]) -> ServeSettings:
+    """With every size chosen, for a cluster that will not grow."""
+    all_cpus, all_gpus = int(resources["CPU"]), resources.get("GPU", 0)
+    cpus = settings.cpus or min(max(all_cpus // max(settings.min_replicas, int(all_gpus)), 1), _MOST_CPUS)
+    gpus = min(all_gpus, 1) if settings.gpus is None else settings.gpus
+    fitting = int(min(all_cpus // cpus, all_gpus / gpus if gpus else all_cpus))
+    if fitting < settings.min_replicas:
         raise RoadsightError(
-            f"cannot listen on port {port}: it is taken or not allowed; choose another --port"
-        ) from error
+            f"{settings.min_replicas} x {cpus} CPUs and {gpus:g} GPUs are asked for, "
+            f"and this machine has {all_cpus} CPUs and {all_gpus:g} GPUs"
+        )
+    most = min(settings.max_replicas or fitting, fitting)
+    return settings.model_copy(update={"cpus": cpus, "gpus": gpus, "max_replicas": most})

@@ -1,0 +1,75 @@
+"""Put models behind a URL."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from data_connectors.storage import Address, open_store
+from roadsight import access
+from roadsight.api.inputs import read_blocks
+from roadsight.errors import RoadsightError
+from roadsight.registry.names import DEFAULT_NAME
+
+if TYPE_CHECKING:
+    from roadsight.serving.messages import Replicas, ServedModel
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    _replicas: Replicas
+
+    def detect_url(self, name: str = DEFAULT_NAME) -> str:
+        return f"{self.url}/v1/models/{name}/detect"
+
+    def models(self) -> list[ServedModel]:
+        """What is being served; nothing while a replica that failed is replaced."""
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:  # the caller's own may have an event loop, as a notebook's does
+            served = thread.submit(asyncio.run, self._replicas.models()).result()
+        return served if isinstance(served, list) else []
+
+
+@contextmanager
+def serve(
+    model: Address | None = None,
+    *,
+    registry: Address | None = None,
+    host: str = access.LOOPBACK,
+    port: int = 0,
+    blocks: Address | None = None,
+    **settings: Any,
+) -> Iterator[Server]:
+    """Serve a lone MODEL as "default", or else the registry, for the length of the block. Port 0 is any free one.
+
+    `settings` are those of `ServeSettings`. Any `host` but loopback needs $ROADSIGHT_TOKEN.
+    """
+    from roadsight.documents import validate
+    from roadsight.registry.catalog import Registry
+    from roadsight.serving.settings import ServeSettings
+
+    if model is not None and registry is not None:
+        raise RoadsightError("serve either a MODEL or a registry; `roadsight promote` puts a model in one")
+    token, own_blocks = access.read_token(), read_blocks(blocks)
+    with ExitStack() as stack:
+        listener = stack.enter_context(access.listen(host, port, token))
+        if model is None:
+            catalog = Registry(registry)
+            catalog.models()  # names the cause if it cannot be read
+        else:  # a copy, so that a replica which starts later serves the same model, whatever the folder then holds
+            catalog = Registry(stack.enter_context(tempfile.TemporaryDirectory(prefix="roadsight-")))
+            catalog.promote(open_store(model), DEFAULT_NAME)
+        checked = validate(ServeSettings, {**settings, "registry": catalog.store.address}, "serve")
+
+        from roadsight.cluster.serving import serving
+
+        server = Server(access.url_of(listener), stack.enter_context(serving(checked, own_blocks, listener, token)))
+        if model is not None and (faults := [served.fault for served in server.models() if served.fault]):
+            raise RoadsightError(faults[0])
+        yield server

@@ -1,0 +1,78 @@
+"""One process of the pool that detects. Each holds every model, so that any of them can take any request."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import ray
+from ray import serve
+
+from model_defs.user_blocks import BlockFile
+from roadsight.errors import RoadsightError
+from roadsight.registry.catalog import Registry
+from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
+from roadsight.serving.settings import ServeSettings
+
+if TYPE_CHECKING:
+    from roadsight.inference.card import StoredModel
+    from roadsight.inference.predictor import Predictor
+    from roadsight.serving.batches import Task
+
+_LARGEST_BATCH = 8
+
+
+class Detector:
+    async def __init__(self, settings: ServeSettings, blocks: BlockFile) -> None:  # type: ignore[misc]
+        from roadsight.serving.shelf import Shelf  # only replicas need torch
+
+        keep_replica_on_its_node_address()
+        self._settings, self._blocks = settings, blocks
+        self._shelf = Shelf(Registry(settings.registry), self._load, settings.max_models)
+        await self._shelf.catch_up()
+        self._follower = asyncio.create_task(self._shelf.follow())
+
+    async def check_health(self) -> None:
+        if self._follower.done():  # Serve replaces a replica whose check raises
+            self._follower.result()
+
+    async def models(self) -> list[ServedModel]:
+        return self._shelf.describe()
+
+    async def detect(self, job: Job) -> Answer | Refusal:
+        from roadsight.serving.batches import Task
+
+        if isinstance(model := await self._shelf.get(job.model), Refusal):
+            return model
+        try:
+            job.filters.check(model.predictor.classes)
+        except RoadsightError as error:
+            return Refusal(422, str(error))
+        return await self._answer(Task(job, model))  # type: ignore[arg-type,return-value]
+
+    # A batch is whatever arrived while the last ones ran. Of two at once, one decodes while the other infers.
+    @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0, max_concurrent_batches=2)
+    async def _answer(self, tasks: list[Task]) -> list[Answer | Refusal]:
+        from roadsight.serving.batches import answer_all
+
+        return await asyncio.to_thread(answer_all, tasks)
+
+    def _load(self, stored: StoredModel) -> Predictor:
+        import numpy as np
+
+        from roadsight.inference.predictor import Predictor
+
+        predictor = Predictor.load(stored, self._blocks, backend=self._settings.backend, threads=self._settings.cpus)
+        side = stored.card.blueprint.context
+        predictor.predict(np.zeros((side, side, 3), np.uint8))  # so that no caller pays for the first run
+        return predictor
+
+
+def keep_replica_on_its_node_address() -> None:
+    """Serve opens a gRPC port for each replica on every interface, and has no setting for it."""
+    from ray._common.network_utils import build_address
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)  # type: ignore[attr-defined]

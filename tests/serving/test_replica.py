@@ -1,0 +1,118 @@
+"""What a replica does, without Ray and with a stand-in for the network."""
+
+import asyncio
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import roadsight
+from data_connectors.images import encode_jpeg
+from roadsight.inference.card import WEIGHTS_FILE
+from roadsight.inference.prediction import Filters
+from roadsight.registry.catalog import Registry
+from roadsight.registry.names import Reference
+from roadsight.serving.batches import Task, answer_all
+from roadsight.serving.messages import Job
+from roadsight.serving.shelf import Shelf
+
+
+class Network:
+    classes, min_score, backend = ("car",), 0.25, "none"
+
+    def __init__(self, stored):
+        self.weights, self.batches = stored.weights, []
+
+    def predict_batch(self, frames, filters):
+        self.batches.append(len(frames))
+        if any(len(frame) == 13 for frame in frames):
+            raise MemoryError
+        return [{"height": len(frame), "weights": self.weights.decode()} for frame in frames]
+
+
+@pytest.fixture
+def promote(stand_in, tmp_path):
+    return lambda weights, name: roadsight.promote(stand_in(weights), name, registry=tmp_path / "registry")
+
+
+@pytest.fixture
+def registry(tmp_path):
+    return Registry(tmp_path / "registry")
+
+
+async def weights_of(shelf, reference):
+    return (await shelf.get(Reference.parse(reference))).predictor.weights
+
+
+def test_the_old_version_answers_while_the_new_one_loads(promote, registry):
+    loading, may_finish = threading.Event(), threading.Event()
+
+    def load(stored):
+        if stored.weights == b"2":
+            loading.set()
+            may_finish.wait(30)
+        return Network(stored)
+
+    async def check():
+        shelf = Shelf(registry, load, 4)
+        promote(b"1", "cars")
+        assert await weights_of(shelf, "cars") == b"1"
+        promote(b"2", "cars")
+        switch = asyncio.create_task(shelf.catch_up())
+        await asyncio.to_thread(loading.wait, 30)
+        assert await weights_of(shelf, "cars") == b"1"
+        may_finish.set()
+        await switch
+        assert await weights_of(shelf, "cars") == b"2"
+
+    asyncio.run(check())
+
+
+def test_a_broken_version_is_reported_and_the_old_one_stays(promote, registry):
+    async def check():
+        shelf = Shelf(registry, Network, 4)
+        promote(b"1", "cars")
+        await shelf.catch_up()
+        Path(promote(b"2", "cars").model, WEIGHTS_FILE).write_bytes(b"")
+        await shelf.catch_up()
+        (served,) = shelf.describe()
+        assert (served.aliases, served.version) == ({"live": 2}, 1)
+        assert "cars@2 cannot be loaded" in served.fault
+        assert await shelf.get(Reference("cars", 2)) == (503, served.fault)
+
+    asyncio.run(check())
+
+
+def test_past_its_capacity_the_idlest_model_makes_room(promote, registry):
+    async def check():
+        shelf = Shelf(registry, Network, 2)
+        for name in "abc":
+            promote(name.encode(), name)
+        await shelf.catch_up()
+        assert [await weights_of(shelf, name) for name in "bac"] == [b"b", b"a", b"c"]
+        await shelf.catch_up()
+        assert [served.name for served in shelf.describe() if served.version] == ["a", "c"]
+
+    asyncio.run(check())
+
+
+def test_a_request_that_breaks_the_network_harms_no_other(promote, registry):
+    async def load_both():
+        shelf = Shelf(registry, Network, 4)
+        return [await shelf.get(Reference.parse(promote(name.encode(), name).name)) for name in "ab"]
+
+    def task(model, height):
+        content = encode_jpeg(np.zeros((height, 8, 3), np.uint8))
+        return Task(Job(Reference("a", 1), content, 8 * height, "image", Filters(), False), model)
+
+    a, b = asyncio.run(load_both())
+    *good, bad = answer_all([task(a, 8), task(b, 9), task(a, 10), task(b, 11), task(a, 13)])
+    assert [(row["weights"], row["height"]) for row in (json.loads(answer.body) for answer in good)] == [
+        ("a", 8),
+        ("b", 9),
+        ("a", 10),
+        ("b", 11),
+    ]
+    assert (bad.status, b.predictor.batches) == (500, [2])
