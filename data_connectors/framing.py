@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from data_connectors.records import Boxes, Columns, Record
 
 _GRID = 32  # sample sides are multiples of a network's largest stride
-_SMALL_OBJECT = 16  # frames shrink until the smallest objects are about this many pixels across
+SMALL_OBJECT = 16  # frames shrink until the smallest objects are about this many pixels across
 _SMALLEST_FRAME = 320
 _SMALLEST_WINDOW = 256
 _ROOM_AROUND_OBJECTS = 1.5
@@ -36,6 +36,23 @@ class Framing(BaseModel):
     windows: bool  # samples are cut from anywhere in a frame; otherwise frames are laid out whole
 
 
+class Sizes(BaseModel):
+    """How large a dataset's frames and objects are, in its own pixels, leaving out the rare extremes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    frame: float = Field(gt=0)  # the long side
+    smallest: float = Field(gt=0)  # the root of the area
+    largest: float = Field(gt=0)  # the long side
+
+
+def measure_sizes(records: Sequence[Record]) -> Sizes:
+    columns = Columns.of(records)
+    objects = _object_sizes(columns, Scaling())
+    frame = np.quantile(columns.sizes.max(axis=1), 0.9)
+    return Sizes(frame=round(frame), smallest=round(_smallest(objects), 2), largest=round(_largest(objects), 2))
+
+
 def whole_frames(image_size: int) -> Framing:
     side = _on_grid(image_size)
     return Framing(scaling=Scaling(long_side=image_size), width=side, height=side, windows=False)
@@ -47,14 +64,14 @@ def fit_windows(records: Sequence[Record], image_size: int | None = None, window
     frame = np.median(columns.sizes, axis=0)
     scaling = Scaling(long_side=image_size)
     if image_size is None:
-        small = np.quantile(np.sqrt(np.multiply(*_object_sizes(columns, scaling).T)), 0.02)
-        factor = max(_SMALL_OBJECT / small, _SMALLEST_FRAME / frame.max())
+        small = _smallest(_object_sizes(columns, scaling))
+        factor = max(SMALL_OBJECT / small, _SMALLEST_FRAME / frame.max())
         scaling = Scaling(factor=round(factor, 3) if factor < 0.8 else 1.0)  # a slight shrink only blurs
     frame = frame * scaling.for_frame(*frame)
     if window is not None:
         return Framing(scaling=scaling, width=_on_grid(window), height=_on_grid(window), windows=True)
 
-    large = np.quantile(np.maximum(*_object_sizes(columns, scaling).T), 0.99)
+    large = _largest(_object_sizes(columns, scaling))
     side = max(_ROOM_AROUND_OBJECTS * large, _SMALLEST_WINDOW)
     if scaling.factor < 1 and large >= frame.min() / 2:
         # Objects fill the frame, so their size follows the frame's and not the camera's resolution.
@@ -72,6 +89,14 @@ def _object_sizes(columns: Columns, scaling: Scaling) -> Boxes:
     factors = columns.for_each_box(np.array([scaling.for_frame(*size) for size in columns.sizes.tolist()]))
     sizes = (columns.boxes[:, 2:] - columns.boxes[:, :2]) * factors[:, None]
     return sizes.compress(~columns.ignored, axis=0)
+
+
+def _smallest(objects: Boxes) -> float:
+    return float(np.quantile(np.sqrt(np.multiply(*objects.T)), 0.02))
+
+
+def _largest(objects: Boxes) -> float:
+    return float(np.quantile(np.maximum(*objects.T), 0.99))
 
 
 def _on_grid(length: float) -> int:

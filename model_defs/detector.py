@@ -1,9 +1,10 @@
 """What training and inference need of a model, whatever its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from model_defs.blocks.conv import ConvNormAct, fold_pair
@@ -23,6 +24,13 @@ class Candidates(NamedTuple):
     labels: Tensor
     images: Tensor  # each box's place in the batch
 
+    def take(self, rows: Tensor) -> "Candidates":
+        return Candidates(*(part[rows] for part in self))
+
+    @staticmethod
+    def joined(parts: "Sequence[Candidates]") -> "Candidates":
+        return parts[0] if len(parts) == 1 else Candidates(*map(torch.cat, zip(*parts, strict=True)))
+
 
 class Detector(nn.Module, ABC):
     """Calling one runs its dense layers on RGB images in [0, 1], whose sides are multiples of 32."""
@@ -35,11 +43,8 @@ class Detector(nn.Module, ABC):
         """The weighted `LOSS_TERMS`, in fp32, for an average image of the batch."""
 
     @abstractmethod
-    def detect(self, pixels: Tensor, min_score: float, context: int, dense: Dense) -> Candidates:
-        """Search (batch, height, width, 3) bytes. `context` is the side of the samples that it was trained on.
-
-        `dense` does what `self.dense` does, perhaps faster.
-        """
+    def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
+        """Search (batch, height, width, 3) bytes. `dense` does what `self.dense` does, perhaps faster."""
 
     def dense(self, pixels: Tensor) -> list[Tensor]:
         return self(as_input(pixels))

@@ -76,7 +76,7 @@ class FasterRCNN(_TorchvisionDetector):
             losses["loss_classifier"],
         ]
 
-    def detect(self, pixels: Tensor, min_score: float, context: int, dense: Dense) -> Candidates:
+    def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
         self.network.roi_heads.score_thresh = min_score
         return self._candidates(as_input(pixels))
 
@@ -98,7 +98,7 @@ class SSD(_TorchvisionDetector):
     def _terms(self, losses: dict[str, Tensor]) -> list[Tensor]:
         return [losses["bbox_regression"], torch.zeros_like(losses["classification"]), losses["classification"]]
 
-    def detect(self, pixels: Tensor, min_score: float, context: int, dense: Dense) -> Candidates:
+    def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
         self.network.score_thresh = min_score
         # SSD stretches its input to a square. It was trained on squares, so padding to one keeps objects' shapes.
         height, width = pixels.shape[1:3]

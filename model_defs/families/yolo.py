@@ -13,10 +13,7 @@ from model_defs.losses.aligned import aligned_loss
 from model_defs.losses.targets import Targets
 from model_defs.losses.yolo import level_errors, per_match_loss, yolov5_loss
 from model_defs.spec import LossConfig, ModelSpec
-from model_defs.tiling import round_up, run_in_tiles
 from model_defs.user_blocks import Block, Place
-
-_TILE = 1536
 
 
 class _Inserted(nn.Module):
@@ -87,9 +84,8 @@ class Yolo(Detector):
         errors = level_errors(self.head, self(images), targets, self.spec.box_loss, config.anchor_ratio)
         return per_match_loss(errors, config) if self.spec.loss_per_match else yolov5_loss(errors, len(images), config)
 
-    def detect(self, pixels: Tensor, min_score: float, context: int, dense: Dense) -> Candidates:
-        levels = run_in_tiles(dense, pixels, self.head.strides, _TILE, margin=round_up(context / 2))
-        return self.head.candidates(levels, min_score)
+    def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
+        return self.head.candidates(dense(pixels), min_score)
 
     def output_layers(self) -> list[nn.Module]:
         return [self.head.outputs]

@@ -9,6 +9,7 @@ DEFAULT_MIN_SCORE = 0.25  # for a model that has no threshold of its own
 DEFAULT_IOU = 0.6
 
 Backend = Literal["auto", "torch", "openvino"]
+ExportFormat = Literal["onnx", "openvino"]
 
 
 class Detection(TypedDict):

@@ -1,31 +1,35 @@
 import itertools
 import os
-import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
+from data_connectors.framing import Scaling
 from data_connectors.images import Pixels, decode
 from data_connectors.storage import Address, read_file
-from model_defs.detector import Detector
+from model_defs.detector import Candidates, Detector
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
+from roadsight.inference.ahead import map_ahead
+from roadsight.inference.backends.choice import open_network
+from roadsight.inference.backends.network import Network
+from roadsight.inference.backends.pytorch import TorchNetwork
 from roadsight.inference.card import Blueprint, StoredModel
 from roadsight.inference.hardware import default_device, keep_freed_memory
-from roadsight.inference.model_files import load_network
 from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
 from roadsight.inference.preprocessing import prepare
-from roadsight.inference.replay import Replayed
-from roadsight.inference.suppression import suppress
+from roadsight.inference.scales import Scales, without_parts
+from roadsight.inference.suppression import best_in_frame, suppress
+from roadsight.inference.tiling import search_in_tiles
 
 Image = Address | bytes | Pixels
+Rows = NDArray[np.float64]
 
 _LARGEST_BATCH, _PIXELS_PER_BATCH = 32, 32 * 640 * 640
-_PLAIN_CALLS = 2  # a size that comes this often is likely to come again
 
 
 class _Named(NamedTuple):
@@ -36,19 +40,15 @@ class _Named(NamedTuple):
 class Predictor:
     """Several threads may use one at a time."""
 
-    def __init__(self, model: Detector, blueprint: Blueprint, device: torch.device | None = None) -> None:
+    def __init__(self, model: Detector | Network, blueprint: Blueprint, device: torch.device | None = None) -> None:
         """Takes `model` over: it can no longer be trained."""
         keep_freed_memory()
-        model.fold_batch_norms()
+        is_ready = isinstance(model, Network)
+        self.network = model if is_ready else TorchNetwork(model, blueprint.spec, device or default_device())
+        self.device, self.backend = self.network.device, self.network.name
         self.blueprint = blueprint
         self.min_score = DEFAULT_MIN_SCORE
-        self.backend = "torch"
-        self.device = device or default_device()
-        self.model = model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._dense = self.model.dense
-        self._lock = threading.Lock()
-        if self.device.type == "cuda" and blueprint.spec.is_static:
-            self._dense = _in_half_precision(self.model, self.device)
+        self.tiles: bool | None = None
 
     @classmethod
     def load(
@@ -59,12 +59,15 @@ class Predictor:
         *,
         backend: Backend = "torch",
         threads: int | None = None,
+        tiles: bool | None = None,
+        image_size: int | None = None,
     ) -> Self:
-        """`threads` is the most cores that the network may use."""
-        if threads:
-            torch.set_num_threads(threads)
-        predictor = cls(load_network(stored, blocks), stored.card.blueprint, device)
-        predictor.min_score = stored.card.min_score
+        """The options are those of `roadsight.load`."""
+        blueprint = stored.card.blueprint
+        if image_size:
+            blueprint, tiles = blueprint.model_copy(update={"scaling": Scaling(long_side=image_size)}), False
+        predictor = cls(open_network(stored, blocks, device, backend, threads), blueprint)
+        predictor.min_score, predictor.tiles = stored.card.min_score, tiles
         return predictor
 
     @property
@@ -98,22 +101,9 @@ class Predictor:
 
     def predict_batch(self, images: Sequence[Image], filters: Sequence[Filters]) -> list[Prediction]:
         """A prediction for each of some images of any sizes, each with its own filters."""
-        return list(self._stream(zip(images, filters, strict=True)))
+        requests = zip(images, filters, strict=True)
+        return [self._predict_one(next(requests))] if len(images) == 1 else list(self._stream(requests))
 
-    def _stream(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
-        read = ((_read(image), filters) for image, filters in requests)
-        for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
-            area = height * width * max(self.blueprint.scaling.for_frame(width, height), 1) ** 2
-            size = int(np.clip(_PIXELS_PER_BATCH // area, 1, _LARGEST_BATCH)) if self.device.type == "cuda" else 1
-            while batch := [image for image, _ in itertools.islice(alike, size)]:
-                found = self.detect([image.pixels for image in batch], **filters._asdict())
-                for image, rows in zip(batch, found, strict=True):
-                    detections = [
-                        Detection(label=self.classes[int(row[5])], score=row[4], box=row[:4]) for row in rows.tolist()
-                    ]
-                    yield Prediction(image=image.name, width=width, height=height, detections=detections)
-
-    @torch.inference_mode()
     def detect(
         self,
         frames: Sequence[Pixels],
@@ -121,17 +111,58 @@ class Predictor:
         *,
         iou: float | None = None,
         classes: Collection[str] | None = None,
-    ) -> list[NDArray[np.float64]]:
+    ) -> list[Rows]:
         """For each of some frames of one size, rows of x1, y1, x2, y2, score and class number, from the best down."""
-        Filters(min_score, iou, classes).check(self.classes)
-        min_score, iou = self.min_score if min_score is None else min_score, DEFAULT_IOU if iou is None else iou
-        height, width = frames[0].shape[:2]
-        pixels, scaled = prepare(frames, self.blueprint.scaling.for_frame(width, height), self.device)
-        with self._lock:
-            candidates = self.model.detect(pixels, min_score, self.blueprint.context, self._dense)
-        rows = torch.column_stack(suppress(candidates, len(frames), scaled, (width, height), iou)).cpu().numpy()
-        if classes is not None:
-            rows = rows[np.isin(rows[:, 5], [self.classes.index(name) for name in classes])]
+        return self._detect(frames, Filters(min_score, iou, classes), in_lane=False)
+
+    def _stream(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
+        """A GPU takes batches. On a CPU each image runs alone, so that no result depends on the others."""
+        if self.device.type == "cuda":
+            return self._in_batches(requests)
+        if self.network.lanes == 1:
+            return map(self._predict_one, requests)
+        # One thread more than lanes, so that none waits while an image is decoded.
+        return map_ahead(partial(self._predict_one, in_lane=True), requests, self.network.lanes + 1)
+
+    def _predict_one(self, request: tuple[Image, Filters], in_lane: bool = False) -> Prediction:
+        image = _read(request[0])
+        return self._prediction(image, *self._detect([image.pixels], request[1], in_lane))
+
+    def _in_batches(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
+        read = ((_read(image), filters) for image, filters in requests)
+        for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
+            area = height * width * max(Scales(self.blueprint, self.tiles).for_frame(width, height)[0], 1) ** 2
+            size = int(np.clip(_PIXELS_PER_BATCH // area, 1, _LARGEST_BATCH))
+            while batch := [image for image, _ in itertools.islice(alike, size)]:
+                yield from map(self._prediction, batch, self._detect([image.pixels for image in batch], filters, False))
+
+    def _prediction(self, image: _Named, rows: Rows) -> Prediction:
+        height, width, _ = image.pixels.shape
+        detections = [Detection(label=self.classes[int(row[5])], score=row[4], box=row[:4]) for row in rows.tolist()]
+        return Prediction(image=image.name, width=width, height=height, detections=detections)
+
+    @torch.inference_mode()
+    def _detect(self, frames: Sequence[Pixels], filters: Filters, in_lane: bool) -> list[Rows]:
+        filters.check(self.classes)
+        min_score = self.min_score if filters.min_score is None else filters.min_score
+        iou = DEFAULT_IOU if filters.iou is None else filters.iou
+        search = partial(self.network.candidates, min_score=min_score, in_lane=in_lane)
+        scales, size = Scales(self.blueprint, self.tiles), (frames[0].shape[1], frames[0].shape[0])
+
+        def at(scale: float) -> Candidates:
+            pixels, scaled = prepare(frames, scale, self.device)
+            return best_in_frame(search_in_tiles(search, pixels, scales.tiles), scaled, size)
+
+        finest, *coarser = scales.for_frame(*size)
+        large: list[Candidates] = []
+        for scale in reversed(coarser):
+            found = suppress(scales.too_large_for_finer(at(scale), scale), len(frames), iou)
+            large.append(without_parts(found, large))
+        found = suppress(Candidates.joined([without_parts(at(finest), large), *large]), len(frames), iou)
+
+        rows = torch.column_stack(found).cpu().numpy()
+        if filters.classes is not None:
+            rows = rows[np.isin(rows[:, 5], [self.classes.index(name) for name in filters.classes])]
         # Rounded here, so that the very numbers that are scored are the ones written and served.
         rows[:, :4], rows[:, 4] = rows[:, :4].round(2), rows[:, 4].round(5)
         return [rows[rows[:, 6] == place, :6] for place in range(len(frames))]
@@ -145,15 +176,3 @@ def _read(image: Image) -> _Named:
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise RoadsightError(f"expected (height, width, 3) uint8 pixels, and got {pixels.shape} {pixels.dtype}")
     return _Named(name, pixels)
-
-
-def _in_half_precision(model: Detector, device: torch.device) -> Replayed:
-    for layer in model.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
-            layer.half()
-
-    def dense(pixels: Tensor) -> list[Tensor]:
-        with torch.autocast("cuda", torch.float16, cache_enabled=False):
-            return model.dense(pixels)
-
-    return Replayed(dense, device, _PLAIN_CALLS)

@@ -8,20 +8,32 @@ import torch
 from torch import Tensor
 
 from data_connectors.images import BACKGROUND, Pixels, resize, scaled_size
-from model_defs.tiling import round_up
+from model_defs.spec import LARGEST_STRIDE
+
+
+def round_up(length: float) -> int:
+    return math.ceil(length / LARGEST_STRIDE) * LARGEST_STRIDE
 
 
 def prepare(frames: Sequence[Pixels], scale: float, device: torch.device) -> tuple[Tensor, tuple[int, int]]:
     """(batch, height, width, 3) bytes, and the width and height that the frames take up in them."""
     if device.type == "cpu":
-        pixels = torch.from_numpy(np.stack([resize(frame, scale) for frame in frames]))
-    else:
-        staged = torch.empty(len(frames), *frames[0].shape, dtype=torch.uint8, pin_memory=True)
-        np.stack(frames, out=staged.numpy())
-        pixels = resize_batch(staged.to(device, non_blocking=True), scale)
+        return _prepare_on_host(frames, scale)
+    staged = torch.empty(len(frames), *frames[0].shape, dtype=torch.uint8, pin_memory=True)
+    np.stack(frames, out=staged.numpy())
+    pixels = resize_batch(staged.to(device, non_blocking=True), scale)
     _, height, width, _ = pixels.shape
     padding = (0, 0, 0, round_up(width) - width, 0, round_up(height) - height)
     return torch.nn.functional.pad(pixels, padding, value=BACKGROUND) if any(padding) else pixels, (width, height)
+
+
+def _prepare_on_host(frames: Sequence[Pixels], scale: float) -> tuple[Tensor, tuple[int, int]]:
+    """In NumPy: torch would wake its threads, which then spin on the cores that OpenVINO needs."""
+    width, height = scaled_size(frames[0].shape[1], frames[0].shape[0], scale)
+    pixels = np.full((len(frames), round_up(height), round_up(width), 3), BACKGROUND, np.uint8)
+    for place, frame in enumerate(frames):
+        pixels[place, :height, :width] = resize(frame, scale)
+    return torch.from_numpy(pixels), (width, height)
 
 
 def resize_batch(pixels: Tensor, scale: float) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 import data_connectors
 import model_defs
 from data_connectors.dataset import Boxes, Dataset, Record
-from data_connectors.framing import Framing, fit_windows, object_sizes, whole_frames
+from data_connectors.framing import Framing, fit_windows, measure_sizes, object_sizes, whole_frames
 from data_connectors.order import choose_pace
 from data_connectors.relabel import relabel, require_classes
 from data_connectors.storage import Store, open_store
@@ -57,6 +57,7 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
         "anchors": _anchors(config, spec, object_sizes(records, framing.scaling), start),
         "scaling": framing.scaling,
         "context": max(framing.width, framing.height),
+        "sizes": measure_sizes(records),
     }
     blueprint = validate(Blueprint, fields, "settings")
     plan = RunPlan(
