@@ -18,13 +18,13 @@ from data_connectors.storage import open_store
 from roadsight.cluster.serving import serving
 from roadsight.inference.card import read_model
 from roadsight.inference.model_files import load_network
-from roadsight.inference.sources import list_images
+from roadsight.inference.sources import list_source
 
 IMAGES = 30
 
 
 def on_images(detect: Callable[[bytes], object], source: str) -> Callable[[], object]:
-    store, keys = list_images(source)
+    store, keys = list_source(source)
     files = [store.read(key) for key in keys[:IMAGES]]
     return lambda: [detect(file) for file in files]
 

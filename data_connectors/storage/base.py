@@ -43,6 +43,10 @@ class Store(ABC):
         """Write the file unless it exists. Of several writers at once, one wins; read the file to learn which."""
 
     @abstractmethod
+    def drafted(self, key: str) -> AbstractContextManager[Path]:
+        """A local path to write a large file at. It replaces the file in one step, if the block leaves one there."""
+
+    @abstractmethod
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod

@@ -42,16 +42,22 @@ class LocalStore(Store):
         self._publish(key, content, _link_if_absent)
 
     def _publish(self, key: str, content: bytes, move: Callable[[Path, Path], None]) -> None:
+        with self.drafted(key, move) as draft:
+            draft.write_bytes(content)
+
+    @contextmanager
+    def drafted(self, key: str, move: Callable[[Path, Path], None] = os.replace) -> Iterator[Path]:
         path = self._path(key)
-        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft{path.suffix[:16]}")
         with _explained("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                move(draft, path)
+                draft.touch()  # fails now, if it is going to
+                yield draft
+                if draft.exists():
+                    with draft.open("rb") as file:
+                        os.fsync(file.fileno())
+                    move(draft, path)
             finally:
                 draft.unlink(missing_ok=True)
 

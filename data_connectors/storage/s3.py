@@ -91,6 +91,18 @@ class S3Store(Store):
 
         self._ask("write", key, put)
 
+    @contextmanager
+    def drafted(self, key: str) -> Iterator[Path]:
+        def upload(client: Any) -> None:
+            with path.open("rb") as file:
+                client.upload_fileobj(file, self.bucket, self.prefix + key)
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"draft{Path(key).suffix}")
+            yield path
+            if path.exists():
+                self._ask("write", key, upload)
+
     def exists(self, key: str) -> bool:
         try:
             self.read(key, first_bytes=1)  # unlike HEAD, a failed GET says why

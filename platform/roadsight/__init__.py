@@ -1,5 +1,7 @@
 """Train, compare and serve detectors of small vehicles."""
 
+from roadsight.api.batch import predict
+from roadsight.api.exporting import export
 from roadsight.api.inference import evaluate, import_weights, load
 from roadsight.api.registry import list_registry, promote, rollback, set_alias
 from roadsight.api.serving import serve
@@ -11,9 +13,11 @@ __all__ = [
     "RoadsightError",
     "ablate",
     "evaluate",
+    "export",
     "import_weights",
     "list_registry",
     "load",
+    "predict",
     "promote",
     "rollback",
     "serve",

@@ -8,8 +8,8 @@ from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from model_defs.anchors import published_anchors
 from model_defs.catalog import resolve
-from model_defs.families import yolo
 from roadsight.evaluation.dataset_scoring import evaluate
+from roadsight.inference import scales
 from roadsight.inference.card import Blueprint, read_model
 from roadsight.inference.model_files import build
 from roadsight.inference.predictor import Predictor
@@ -57,7 +57,7 @@ def test_batches_of_mixed_sizes_give_the_cpus_boxes(predictors, pictures, enlarg
 
 
 def test_replayed_tiles_do_not_overwrite_each_other(predictors, pictures, monkeypatch):
-    monkeypatch.setattr(yolo, "_TILE", 160)
+    monkeypatch.setattr(scales, "_YOLO_TILE", 384)
     frame = np.concatenate([np.concatenate(pictures[row * 6 : row * 6 + 6], axis=1) for row in range(5)])
     assert_same_objects(*([predictor.predict(frame, 0.1)] for predictor in predictors))
 
@@ -76,5 +76,5 @@ def test_every_kind_of_layer_is_replayed_in_half_precision(name):
         expected = [model.eval().dense(batch)[0] for batch in pixels]
     predictor = Predictor(model, blueprint, torch.device("cuda"))
     with torch.inference_mode():
-        found = [predictor._dense(batch.cuda())[0] for batch in pixels]
+        found = [predictor.network.dense(batch.cuda())[0] for batch in pixels]
     assert (found[3].cpu() - expected[3]).norm() < 0.2 * (expected[2] - expected[3]).norm()

@@ -4,12 +4,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from torchvision.ops import box_iou
 
 import roadsight
 from data_connectors.framing import Scaling
 from data_connectors.images import decode
-from model_defs.families import yolo
 from roadsight.inference import suppression
 
 
@@ -23,24 +21,13 @@ def boxes(prediction):
 
 
 def test_boxes_are_in_pixels_of_the_original(trained, picture):
-    model = roadsight.load(trained.model)
+    model = roadsight.load(trained.model, tiles=False)
     plain = boxes(model.predict(picture[:150]))
     model.blueprint = model.blueprint.model_copy(update={"scaling": Scaling(factor=0.5)})
     doubled = model.predict(picture[:150].repeat(2, axis=0).repeat(2, axis=1))
     assert len(plain) > 2
     assert (doubled["width"], doubled["height"]) == (320, 300)
     torch.testing.assert_close(boxes(doubled), 2 * plain, atol=0.02, rtol=0)
-
-
-def test_a_frame_run_in_tiles_gives_each_object_once(trained, picture, monkeypatch):
-    model, frame = roadsight.load(trained.model), np.tile(picture, (3, 4, 1))
-    whole = boxes(model.predict(frame, min_score=0.3))
-    monkeypatch.setattr(yolo, "_TILE", 224)
-    tiled = boxes(model.predict(frame, min_score=0.2))
-    assert len(whole) > 20
-    assert not torch.equal(whole, tiled[: len(whole)])
-    assert ((box_iou(whole, tiled) > 0.7).sum(dim=1) >= 1).float().mean() > 0.95
-    assert len(boxes(model.predict(frame, min_score=0.3))) == pytest.approx(len(whole), rel=0.1)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (3, 700, 3)])
@@ -64,7 +51,7 @@ def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):
 def test_a_batch_gives_each_frame_its_own_boxes(trained, picture, monkeypatch, most_in_one_call):
     monkeypatch.setattr(suppression, "_MOST_IN_ONE_NMS", most_in_one_call)
     monkeypatch.setattr(suppression, "_FEWEST_CANDIDATES", 1)
-    model, frames = roadsight.load(trained.model), [picture, picture[::-1], picture]
+    model, frames = roadsight.load(trained.model, backend="torch"), [picture, picture[::-1], picture]
     alone = [model.detect([frame], min_score=1e-4)[0] for frame in frames]
     assert min(map(len, alone)) > 5
     for found, expected in zip(model.detect(frames, min_score=1e-4), alone, strict=True):

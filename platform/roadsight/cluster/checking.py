@@ -1,39 +1,30 @@
 """Decode a large dataset's images on Ray Data."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow
-import ray.data
 
 from data_connectors.check import Inspection, inspect_image
 from data_connectors.errors import StorageError
-from data_connectors.records import text, texts
+from data_connectors.records import text
 from data_connectors.storage import Store
+from roadsight.cluster.listing import listing, unseen
 from roadsight.cluster.session import capacity, session
-from roadsight.errors import RoadsightError
 
 _MOST_IMAGES_PER_TASK = 500
 
 
 def inspect_on_ray(store: Store, keys: Sequence[str], address: str | None = None) -> list[Inspection]:
     with session(address):
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        tasks = min(max(len(keys) // _MOST_IMAGES_PER_TASK, int(capacity("CPU")), 1), len(keys))
-        listing = ray.data.from_arrow(pyarrow.table({"key": texts(keys).tolist()}), override_num_blocks=tasks)
-        results: Any = listing.map_batches(partial(_inspect, store), batch_size=None, batch_format="pyarrow")
+        images = listing(keys, tasks=max(len(keys) // _MOST_IMAGES_PER_TASK, int(capacity("CPU")), 1))
+        results: Any = images.map_batches(partial(_inspect, store), batch_size=None, batch_format="pyarrow")
         found = {}
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
             for row in batch.to_pylist():
                 if row["unreachable"]:
-                    raise RoadsightError(
-                        f"a worker cannot see {store.address} ({row['unreachable']}). "
-                        "Every node needs the same folders, or s3:// addresses and credentials for them"
-                    )
+                    raise unseen(store, row["unreachable"])
                 found[text(row["key"])] = Inspection(row["fault"], row["signature"])
     return [found[key] for key in keys]
 

@@ -25,6 +25,18 @@ class Prediction(TypedDict):
     detections: list[Detection]
 
 
+class FramePrediction(Prediction):
+    frame: int  # from 0
+    seconds: float
+
+
+class Unreadable(NamedTuple):
+    """In the place of a prediction."""
+
+    source: str
+    cause: str
+
+
 class Filters(NamedTuple):
     """Which detections to keep. None stands for the model's own threshold, `DEFAULT_IOU` and every class."""
 

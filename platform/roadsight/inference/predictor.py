@@ -64,7 +64,9 @@ class Predictor:
     ) -> Self:
         """The options are those of `roadsight.load`."""
         blueprint = stored.card.blueprint
-        if image_size:
+        if image_size is not None:
+            if tiles or image_size < 1:
+                raise RoadsightError("an image size is a positive number, and stands in the place of tiles")
             blueprint, tiles = blueprint.model_copy(update={"scaling": Scaling(long_side=image_size)}), False
         predictor = cls(open_network(stored, blocks, device, backend, threads), blueprint)
         predictor.min_score, predictor.tiles = stored.card.min_score, tiles

@@ -28,7 +28,7 @@ _PART_INSIDE, _SMALLEST_PART = 0.8, 0.1  # shares of a part's area, and of the w
 
 class Scales:
     def __init__(self, blueprint: Blueprint, tiles: bool | None = None) -> None:
-        """`tiles` says whether to keep the scale of training in a much larger frame; None does if the objects need it."""
+        """`tiles` says whether to keep the scale of training in a much larger frame; None does if objects need it."""
         self._scaling, self._wanted = blueprint.scaling, tiles
         self._sizes = blueprint.sizes or Sizes(
             frame=blueprint.scaling.long_side or _YOLO_TILE,

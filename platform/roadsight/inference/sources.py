@@ -7,21 +7,26 @@ from itertools import pairwise
 from data_connectors.errors import ImageError
 from data_connectors.images import SUFFIXES, Pixels, decode, is_image
 from data_connectors.storage import Address, Store, open_file, open_store
+from data_connectors.video import is_video
 from roadsight.errors import RoadsightError
 
 _READ_AHEAD = 16
 
 
+def list_source(source: Address) -> tuple[Store, list[str]]:
+    """One image or video, or all the images below a folder or S3 prefix."""
+    if not (is_image(str(source)) or is_video(str(source))):
+        return list_images(source)
+    store, key = open_file(source)
+    store.read(key, first_bytes=1)  # names the cause if it cannot be read
+    return store, [key]
+
+
 def list_images(source: Address) -> tuple[Store, list[str]]:
-    """One image, or all the images below a folder or S3 prefix."""
-    if is_image(str(source)):
-        store, key = open_file(source)
-        store.read(key, first_bytes=1)  # names the cause if it cannot be read
-        return store, [key]
     store = open_store(source)
     keys = sorted(filter(is_image, store.versions()))
     if not keys:
-        raise RoadsightError(f"{store.address} holds no images ({', '.join(SUFFIXES)})")
+        raise RoadsightError(f"{store.address} holds no images ({', '.join(SUFFIXES)}); name a video by its file")
     return store, keys
 
 

@@ -51,7 +51,11 @@ def spans(length: int, tiles: Tiles) -> list[Span]:
     side = min(tiles.side if tiles.is_fixed else round_up((length + (count - 1) * overlap) / count), length)
     cells = (length - side) // LARGEST_STRIDE
     starts = [cells * place // max(count - 1, 1) * LARGEST_STRIDE for place in range(count)]
-    borders = [-math.inf, *((start + side + following) / 2 for start, following in itertools.pairwise(starts)), math.inf]
+    borders = [
+        -math.inf,
+        *((start + side + following) / 2 for start, following in itertools.pairwise(starts)),
+        math.inf,
+    ]
     return [
         Span(slice(start, start + side), first - _SLACK, last + _SLACK)
         for start, (first, last) in zip(starts, itertools.pairwise(borders), strict=True)

@@ -31,8 +31,9 @@ def marked(pixels: Pixels, marks: Iterable[Mark], zoom: int) -> Pixels:
     return np.asarray(picture)
 
 
-def annotate(pixels: Pixels, prediction: Prediction) -> Pixels:
-    labels = sorted({detection["label"] for detection in prediction["detections"]})
+def annotate(pixels: Pixels, prediction: Prediction, classes: Sequence[str] = ()) -> Pixels:
+    """Given the model's `classes`, each has the same colour in every picture."""
+    labels = classes or sorted({detection["label"] for detection in prediction["detections"]})
     marks = (
         Mark(item["box"], f"{item['label']} {item['score']:.2f}", PALETTE[labels.index(item["label"]) % len(PALETTE)])
         for item in reversed(prediction["detections"])
