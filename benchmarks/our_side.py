@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import torch
+from plain import plain_detector
 from turns import Turns
 
 import roadsight
@@ -44,6 +45,20 @@ def prediction_rate(model: str, images: list[str], batch: int) -> None:
         turns.tick(len(list(predictor.predict_many(itertools.islice(frames, batch)))))
 
 
+def jpeg_rate(model: str, images: list[str], streams: bool, image_size: int | None) -> None:
+    turns, predictor = Turns(5), roadsight.load(model, image_size=image_size)
+    files = itertools.cycle([Path(image).read_bytes() for image in images])
+    for _ in predictor.predict_many(files) if streams else map(predictor.predict, files):
+        turns.tick(1)
+
+
+def plain_jpeg_rate(model: str, images: list[str], long_side: int) -> None:
+    turns, detect = Turns(5), plain_detector(model, long_side)
+    for file in itertools.cycle([Path(image).read_bytes() for image in images]):
+        detect(file)
+        turns.tick(1)
+
+
 def loading_rate(cached: bool, **settings) -> None:
     keep_freed_memory()
     run, cpu = endless_run(device="cpu", recipe="frames", batch=16, **settings), torch.device("cpu")
@@ -53,5 +68,5 @@ def loading_rate(cached: bool, **settings) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (training_rate, prediction_rate, loading_rate)}
+    tasks = {task.__name__: task for task in (training_rate, prediction_rate, jpeg_rate, plain_jpeg_rate, loading_rate)}
     tasks[sys.argv[1]](**json.loads(sys.argv[2]))

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import cv2
+import numpy as np
 import torch
 from turns import Turns
 from ultralytics import YOLO
@@ -65,6 +66,29 @@ def prediction_rate(weights: str, images: list[str], batch: int, **settings) -> 
         turns.tick(len([result.boxes.data.cpu() for result in results]))
 
 
+def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
+    """An untrained model, and its OpenVINO export beside it."""
+    from ultralytics.nn.tasks import DetectionModel
+    from ultralytics.utils.torch_utils import get_flops
+
+    network = DetectionModel(f"{model}.yaml", nc=classes, verbose=False)
+    with torch.no_grad():  # with the norms as they start, activations dwindle to numbers that are slow to work with
+        for layer in network.modules():
+            layer.momentum = 1.0
+        network.train()(torch.rand(2, 3, 320, 320) * torch.rand(2, 3, 1, 1))
+    torch.save({"model": network.eval(), "train_args": {}}, weights)
+    YOLO(weights).export(format="openvino", imgsz=imgsz)
+    print(f"{model}: {get_flops(YOLO(weights).model.fuse(verbose=False), 640):.1f} GFLOPs at 640 px", flush=True)
+
+
+def jpeg_rate(weights: str, images: list[str], imgsz: list[int]) -> None:
+    turns, yolo = Turns(5), YOLO(weights, task="detect")
+    for file in itertools.cycle([np.fromfile(image, np.uint8) for image in images]):
+        (result,) = yolo.predict(cv2.imdecode(file, cv2.IMREAD_COLOR), imgsz=imgsz, verbose=False)
+        result.boxes.data.tolist()
+        turns.tick(1)
+
+
 def loading_rate(data: str, cache: str | bool) -> None:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_yolo_dataset
@@ -80,5 +104,8 @@ def loading_rate(data: str, cache: str | bool) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (training_rate, train, predict_along, prediction_rate, loading_rate)}
+    tasks = {
+        task.__name__: task
+        for task in (training_rate, train, predict_along, prediction_rate, export, jpeg_rate, loading_rate)
+    }
     tasks[sys.argv[1]](**json.loads(sys.argv[2]))

@@ -33,9 +33,10 @@ def deformable_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bi
     exact = torch.promote_types(x.dtype, torch.float32)  # bf16 cannot hold a position to a fraction of a pixel
 
     def positions(rows: int, columns: int) -> Tensor:
-        return torch.cartesian_prod(*(torch.arange(size, device=x.device, dtype=exact) for size in (rows, columns)))
+        axes = (torch.arange(size, device=x.device, dtype=exact) for size in (rows, columns))
+        return torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=2).flatten(0, 1)
 
-    moves = offsets.reshape(batch, kernel * kernel, 2, height * width).mT
+    moves = offsets.reshape(batch, kernel * kernel, 2, height * width).transpose(2, 3)
     points = positions(height, width) + positions(kernel, kernel)[:, None] - kernel // 2 + moves
     grid = torch.stack([(2 * points[..., 1] + 1) / width - 1, (2 * points[..., 0] + 1) / height - 1], dim=-1)
     samples = grid_sample(x.to(exact).contiguous(), grid, align_corners=False) * mask.flatten(2)[:, None]

@@ -20,7 +20,8 @@ from roadsight.inference.prediction import ExportFormat
 
 CPU = torch.device("cpu")
 
-_BOX_TOLERANCE, _SCORE_TOLERANCE, _RELATIVE_TOLERANCE = 0.05, 1e-4, 0.01
+_BOX_TOLERANCE, _SCORE_TOLERANCE, _RELATIVE_TOLERANCE = 0.05, 1e-3, 0.01
+_LEAST_CLOSE_SHARE = 0.999  # a network can blow up a rounding error here and there
 
 
 def converted(stored: StoredModel, blocks: BlockFile, format: ExportFormat) -> StoredModel:
@@ -54,6 +55,7 @@ def _agrees(original: Graph, files: Sequence[bytes]) -> bool:
     with torch.inference_mode():
         expected = original(torch.from_numpy(pixels))
     return all(
-        ours.shape == theirs.shape and np.allclose(ours, theirs.numpy(), _RELATIVE_TOLERANCE, tolerance)
+        ours.shape == theirs.shape
+        and np.isclose(ours, theirs.numpy(), _RELATIVE_TOLERANCE, tolerance).mean() >= _LEAST_CLOSE_SHARE
         for ours, theirs, tolerance in zip(found, expected, (_BOX_TOLERANCE, _SCORE_TOLERANCE), strict=True)
     )

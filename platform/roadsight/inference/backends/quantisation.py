@@ -53,14 +53,15 @@ def quantise(graph: ov.Model, inputs: Sequence[NDArray[np.uint8]]) -> ov.Model:
             nncf.Dataset(inputs),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
-            ignored_scope=nncf.IgnoredScope(names=_decoding(graph), validate=False),
+            ignored_scope=nncf.IgnoredScope(names=_arithmetic_of_positions(graph), validate=False),
             advanced_parameters=advanced,
         )
 
 
-def _decoding(graph: ov.Model) -> list[str]:
-    """The operations after the last convolutions. Positions in a frame do not fit in 8 bits."""
+def _arithmetic_of_positions(graph: ov.Model) -> list[str]:
+    """What turns a convolution's outputs into boxes, or into places to sample at. Neither fits in 8 bits."""
     names, waiting = set(), list(graph.get_results())
+    waiting += [node.input_value(1).get_node() for node in graph.get_ops() if node.get_type_name() == "GridSample"]
     while waiting:
         node = waiting.pop()
         if node.get_type_name() not in ("Convolution", "ShapeOf") and node.get_friendly_name() not in names:

@@ -9,6 +9,8 @@ import roadsight
 from data_connectors.framing import Scaling
 from data_connectors.images import decode
 from roadsight.inference import suppression
+from roadsight.inference.prediction import Filters
+from tests.inference.support import untrained
 
 
 @pytest.fixture
@@ -56,3 +58,28 @@ def test_a_batch_gives_each_frame_its_own_boxes(trained, picture, monkeypatch, m
     assert min(map(len, alone)) > 5
     for found, expected in zip(model.detect(frames, min_score=1e-4), alone, strict=True):
         np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_the_default_threshold_is_the_one_chosen_on_val(trained, picture, tmp_path):
+    model = roadsight.load(trained.model)
+    assert model.min_score == trained.scores.score_threshold != 0.25
+    everything = model.predict(picture, min_score=0.001)["detections"]
+    assert model.predict(picture)["detections"] == [item for item in everything if item["score"] >= model.min_score]
+    assert roadsight.load(untrained("yolov5n", tmp_path), backend="torch").min_score == 0.25
+
+
+def test_each_image_of_a_batch_has_its_own_filters(trained, picture):
+    filters = [Filters(0.01), Filters(0.01, iou=0.95), Filters(0.01, classes=["truck"]), Filters(0.01, classes=[])]
+    predictions = roadsight.load(trained.model).predict_batch([picture] * len(filters), filters)
+    usual, crowded, trucks, nothing = (prediction["detections"] for prediction in predictions)
+    assert len(crowded) > len(usual) > len(trucks) > len(nothing) == 0
+    assert trucks == [item for item in usual if item["label"] == "truck"]
+
+
+@pytest.mark.parametrize(
+    ("filters", "cause"),
+    [({"classes": ["bus"]}, "no class 'bus'"), ({"classes": "car"}, "a list"), ({"iou": float("nan")}, "from 0 to 1")],
+)
+def test_a_wrong_filter_is_refused(trained, picture, filters, cause):
+    with pytest.raises(roadsight.RoadsightError, match=cause):
+        roadsight.load(trained.model).predict(picture, **filters)
