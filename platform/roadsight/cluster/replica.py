@@ -10,6 +10,7 @@ from ray import serve
 
 from model_defs.user_blocks import BlockFile
 from roadsight.errors import RoadsightError
+from roadsight.inference.prediction import Filters
 from roadsight.registry.catalog import Registry
 from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
 from roadsight.serving.settings import ServeSettings
@@ -64,7 +65,8 @@ class Detector:
 
         predictor = Predictor.load(stored, self._blocks, backend=self._settings.backend, threads=self._settings.cpus)
         side = stored.card.blueprint.context
-        predictor.predict(np.zeros((side, side, 3), np.uint8))  # so that no caller pays for the first run
+        for count in (1, 2):  # so that no caller waits for the network to be compiled, for one image or for a batch
+            predictor.predict_batch([np.zeros((side, side, 3), np.uint8)] * count, [Filters()] * count)
         return predictor
 
 

@@ -7,7 +7,7 @@ its own routes without a token. `build` makes it a deployment, for a Serve confi
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
@@ -30,27 +30,25 @@ from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
 from roadsight.serving.running import running
 from roadsight.serving.settings import ServeSettings
 
-APPLICATION = "roadsight"
 _MOST_CPUS = 4  # more cores serve more images as further replicas than as threads
 _SPARE_REQUESTS = 64  # so that status requests and refusals never queue behind detections
+_MOST_CONNECTIONS = 4096  # the gateway itself refuses what it has no room for
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
-
-_log = logging.getLogger(__name__)
 
 
 @contextmanager
 def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket, token: str | None) -> Iterator["Pool"]:
     """Answer on `listener` for the length of the block, from a private cluster unless Ray is connected already."""
-    with session("local"):
-        settings = _fitted(settings, ray.cluster_resources())
+    with session("local"), ExitStack() as stack:
+        settings, name = _fitted(settings, ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)
-        try:
-            pool = Pool(serve.run(_pool(settings, blocks), name=APPLICATION, route_prefix=None, logging_config=_QUIET))
-            with running(create_app(pool, settings.max_requests, token), listener):
-                yield pool
-        finally:
-            serve.delete(APPLICATION)
+        stack.callback(serve.delete, name)
+        detector = serve.run(_pool(settings, blocks), name=name, route_prefix=None, logging_config=_QUIET)
+        pool = Pool(detector)
+        stack.callback(detector.shutdown)  # or its router outlives the cluster, and has Ray start another
+        stack.enter_context(running(create_app(pool, settings.max_requests, token), listener))
+        yield pool
 
 
 def build(arguments: dict[str, Any]) -> serve.Application:
@@ -59,7 +57,11 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     settings = settings.model_copy(update={"registry": Registry(settings.registry).store.address})
     blocks = BlockFile(settings.blocks, read_file(settings.blocks)) if settings.blocks else NO_BLOCKS
     gateway = serve.deployment(
-        name="gateway", ray_actor_options={"num_cpus": 0}, max_ongoing_requests=settings.max_requests + _SPARE_REQUESTS
+        name="gateway",
+        ray_actor_options={"num_cpus": 0},
+        max_ongoing_requests=_MOST_CONNECTIONS,
+        max_queued_requests=settings.max_requests,
+        backpressure_config={"retry_after_s": 1},
     )(serve.ingress()(Gateway))
     return gateway.bind(_pool(settings, blocks), settings.max_requests)
 

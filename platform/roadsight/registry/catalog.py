@@ -14,7 +14,7 @@ from typing import Literal
 from data_connectors.errors import MissingFileError
 from data_connectors.storage import Address, Store, open_store
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import ModelCard, StoredModel, copy_model, read_model
+from roadsight.inference.card import ModelCard, StoredModel, read_model
 from roadsight.registry.history import Change, RegisteredModel, Release, Version
 from roadsight.registry.names import LIVE, Reference, check_alias, check_name, is_name
 
@@ -41,15 +41,15 @@ class Registry:
     def read(self, name: str, version: Version) -> StoredModel:
         folder = self.folder(name, version)
         stored = read_model(folder)
-        if _card_digest(folder) != version.card_sha256:
+        if _digest(folder.read(ModelCard.FILE)) != version.card_sha256:
             raise RoadsightError(f"{folder.address} has been changed since it became version {version.number}")
         return stored
 
     def promote(self, source: Store, name: str, alias: str = LIVE) -> Release:
         """Point `alias` at a copy of the model. One that the name already holds keeps its version."""
         check_alias(alias)
-        read_model(source)
-        copy = _twin(self._current(name), _card_digest(source)) or self._copy(source, name)
+        stored = read_model(source)
+        copy = _twin(self._current(name), _digest(stored.card.encode())) or self._copy(stored, source.address, name)
 
         def version_in(model: RegisteredModel) -> Version:
             return _twin(model, copy.card_sha256) or copy.model_copy(update={"number": len(model.versions) + 1})
@@ -99,17 +99,15 @@ class Registry:
                 return release
             model = model.after([winner])
 
-    def _copy(self, source: Store, name: str) -> Version:
-        folder = uuid.uuid4().hex
-        target = self.store.child(f"models/{name}/{folder}")
-        copy_model(source, target)
-        card = read_model(target).card  # of the copy, in case the source was replaced meanwhile
+    def _copy(self, stored: StoredModel, source: str, name: str) -> Version:
+        folder, card = uuid.uuid4().hex, stored.card
+        stored.save(self.store.child(f"models/{name}/{folder}"))
         return Version(
             number=0,
             folder=folder,
-            card_sha256=_card_digest(target),
+            card_sha256=_digest(card.encode()),
             created=datetime.now(UTC),
-            source=source.address,
+            source=source,
             architecture=card.blueprint.name,
             classes=card.blueprint.classes,
             scores=card.validation,
@@ -143,8 +141,8 @@ class Registry:
         return model
 
 
-def _card_digest(model: Store) -> str:
-    return hashlib.sha256(model.read(ModelCard.FILE)).hexdigest()
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _twin(model: RegisteredModel, card_sha256: str) -> Version | None:
