@@ -22,7 +22,7 @@ from roadsight.inference.card import Blueprint, StoredModel
 from roadsight.inference.hardware import default_device, keep_freed_memory
 from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
 from roadsight.inference.preprocessing import prepare
-from roadsight.inference.scales import Scales, without_parts
+from roadsight.inference.scales import Scales, merged
 from roadsight.inference.suppression import best_in_frame, suppress
 from roadsight.inference.tiling import search_in_tiles
 
@@ -43,8 +43,9 @@ class Predictor:
     def __init__(self, model: Detector | Network, blueprint: Blueprint, device: torch.device | None = None) -> None:
         """Takes `model` over: it can no longer be trained."""
         keep_freed_memory()
-        is_ready = isinstance(model, Network)
-        self.network = model if is_ready else TorchNetwork(model, blueprint.spec, device or default_device())
+        if isinstance(model, Detector):
+            model = TorchNetwork(model, blueprint.spec, device or default_device())
+        self.network: Network = model
         self.device, self.backend = self.network.device, self.network.name
         self.blueprint = blueprint
         self.min_score = DEFAULT_MIN_SCORE
@@ -133,7 +134,7 @@ class Predictor:
     def _in_batches(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
         read = ((_read(image), filters) for image, filters in requests)
         for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
-            area = height * width * max(Scales(self.blueprint, self.tiles).for_frame(width, height)[0], 1) ** 2
+            area = height * width * max(Scales(self.blueprint, self.tiles).for_frame(width, height)[0].scale, 1) ** 2
             size = int(np.clip(_PIXELS_PER_BATCH // area, 1, _LARGEST_BATCH))
             while batch := [image for image, _ in itertools.islice(alike, size)]:
                 yield from map(self._prediction, batch, self._detect([image.pixels for image in batch], filters, False))
@@ -153,14 +154,15 @@ class Predictor:
 
         def at(scale: float) -> Candidates:
             pixels, scaled = prepare(frames, scale, self.device)
-            return best_in_frame(search_in_tiles(search, pixels, scales.tiles), scaled, size)
+            found = best_in_frame(search_in_tiles(search, pixels, scales.tiles), scaled, size)
+            return suppress(found, len(frames), iou)
 
         finest, *coarser = scales.for_frame(*size)
-        large: list[Candidates] = []
-        for scale in reversed(coarser):
-            found = suppress(scales.too_large_for_finer(at(scale), scale), len(frames), iou)
-            large.append(without_parts(found, large))
-        found = suppress(Candidates.joined([without_parts(at(finest), large), *large]), len(frames), iou)
+        found = at(finest.scale)
+        for scale, shortest in coarser:
+            found = merged(found, at(scale), shortest)
+        if coarser:
+            found = suppress(found, len(frames), iou)
 
         rows = torch.column_stack(found).cpu().numpy()
         if filters.classes is not None:

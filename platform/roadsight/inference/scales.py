@@ -6,7 +6,7 @@ training, and again at ever coarser ones, which add only what is too large for t
 """
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -23,7 +23,14 @@ _MUCH_LARGER = 1.5
 _STEP = 3  # from one scale to the next
 _MOST_SHRINKING_IF_UNKNOWN = 4
 _SURE_SCORE = 0.25
-_PART_INSIDE, _SMALLEST_PART = 0.8, 0.1  # shares of a part's area, and of the whole's long side
+_LARGE_SHARE = 0.25  # of a frame's short side
+_INSIDE = 0.5  # of a box's area
+_SEVERAL = 3
+
+
+class Pass(NamedTuple):
+    scale: float
+    shortest: float  # the long side, in the frame's own pixels, of the smallest box that it adds
 
 
 class Scales:
@@ -43,39 +50,40 @@ class Scales:
         margin = min(0.75 * self._largest, side / 4)
         self.tiles = Tiles(side, min(max(round_up(margin), round_up(side / 32)), round_up(side / 4)), is_fixed)
 
-    def for_frame(self, width: int, height: int) -> list[float]:
+    def for_frame(self, width: int, height: int) -> list[Pass]:
         """From the finest down."""
         usual = self._scaling.for_frame(width, height)
         if self._wanted is False or (self._wanted is None and not self._needs_more(usual, max(width, height))):
-            return [usual]
-        scales = [max(min(self._trained, math.sqrt(MAX_PIXELS / (width * height))), usual)]
-        while min(width, height) * scales[-1] > max(self._largest, SMALL_OBJECT * _STEP):
-            scales.append(scales[-1] / _STEP)
-        return scales
+            return [Pass(usual, 0)]
+        scale = max(min(self._trained, math.sqrt(MAX_PIXELS / (width * height))), usual)
+        passes = [Pass(scale, 0)]
+        # To a model that never sees frames shrunk, shrunken roofs look like vehicles. It adds only the very large.
+        floor = 0 if self._scaling.long_side else _LARGE_SHARE * min(width, height)
+        while (known := max(self._largest, 2 * SMALL_OBJECT) / scale) < min(width, height):
+            scale /= _STEP
+            if known * _STEP > floor:
+                passes.append(Pass(scale, max(known, floor)))
+        return passes
 
     def _needs_more(self, usual: float, long_side: int) -> bool:
         keeps_its_scale = self._scaling.long_side is None
         loses_objects = self._sizes.smallest * usual < SMALL_OBJECT
         return long_side > _MUCH_LARGER * self._sizes.frame and (keeps_its_scale or loses_objects)
 
-    def too_large_for_finer(self, found: Candidates, scale: float) -> Candidates:
-        """Of candidates in the frame's own pixels, those that the scale before `scale` may have missed."""
-        return found.take((_long_sides(found) * scale * _STEP > self._largest).nonzero()[:, 0])
 
+def merged(finer: Candidates, coarser: Candidates, shortest: float) -> Candidates:
+    """Add the detections of a coarser pass that are `shortest` or longer, in the place of their parts.
 
-def without_parts(finer: Candidates, coarser: Sequence[Candidates]) -> Candidates:
-    """Leave out what a finer scale made of the parts of a vehicle that a coarser one is sure of."""
-    if not coarser:
-        return finer
-    wholes = Candidates.joined(coarser)
-    is_part = torch.zeros_like(finer.scores, dtype=torch.bool)
-    areas, sides = (finer.boxes[:, 2:] - finer.boxes[:, :2]).prod(dim=1), _long_sides(finer)
-    for box, score, _, image in zip(*wholes.take((wholes.scores >= _SURE_SCORE).nonzero()[:, 0]), strict=True):
+    A large box around several surer ones is the ground that they stand on. It is left out, as is one found before.
+    """
+    large = coarser.take(((coarser.boxes[:, 2:] - coarser.boxes[:, :2]).amax(dim=1) >= shortest).nonzero()[:, 0])
+    is_whole, is_part = (torch.zeros_like(found.scores, dtype=torch.bool) for found in (large, finer))
+    areas = (finer.boxes[:, 2:] - finer.boxes[:, :2]).prod(dim=1)
+    for place, (box, score, label, image) in enumerate(zip(*large, strict=True)):
         shared = (finer.boxes[:, 2:].minimum(box[2:]) - finer.boxes[:, :2].maximum(box[:2])).clamp(min=0).prod(dim=1)
-        is_large = sides >= _SMALLEST_PART * (box[2:] - box[:2]).max()
-        is_part |= (shared >= _PART_INSIDE * areas) & is_large & (finer.scores < score) & (finer.images == image)
-    return finer.take((~is_part).nonzero()[:, 0])
-
-
-def _long_sides(found: Candidates) -> torch.Tensor:
-    return (found.boxes[:, 2:] - found.boxes[:, :2]).amax(dim=1)
+        shared, is_surer, is_alike = shared * (finer.images == image), finer.scores >= score, finer.labels == label
+        is_inside, covers_it = shared >= _INSIDE * areas, shared >= _INSIDE * (box[2:] - box[:2]).prod()
+        is_whole[place] = (is_inside & is_surer).sum() < _SEVERAL and not (covers_it & is_surer & is_alike).any()
+        if is_whole[place] and score >= _SURE_SCORE:
+            is_part |= is_inside & is_alike & ~is_surer
+    return Candidates.joined([finer.take((~is_part).nonzero()[:, 0]), large.take(is_whole.nonzero()[:, 0])])
