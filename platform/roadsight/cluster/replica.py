@@ -49,7 +49,7 @@ class Detector:
             job.filters.check(model.predictor.classes)
         except RoadsightError as error:
             return Refusal(422, str(error))
-        return await self._answer(Task(job, model))  # type: ignore[arg-type,return-value]
+        return await self._answer(Task(job, model))
 
     # A batch is whatever arrived while the last ones ran. Of two at once, one decodes while the other infers.
     @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0, max_concurrent_batches=2)
@@ -72,7 +72,7 @@ class Detector:
 
 def keep_replica_on_its_node_address() -> None:
     """Serve opens a gRPC port for each replica on every interface, and has no setting for it."""
-    from ray._common.network_utils import build_address
+    from ray._raylet import build_address
     from ray._common.tls_utils import add_port_to_grpc_server
     from ray.serve._private import replica
 
