@@ -12,7 +12,6 @@ Family = Literal["yolov5", "yolov4", "yolov4-tiny", "yolov3", "faster-rcnn", "fa
 BoxLoss = Literal["ciou", "eiou"]
 Scale = Literal["n", "s", "m", "l", "x"]
 
-ANCHORS_PER_LEVEL = 3
 LARGEST_STRIDE = 32
 YOLO_FAMILIES: tuple[Family, ...] = ("yolov5", "yolov4", "yolov4-tiny", "yolov3")
 SCALES: dict[Scale, dict[str, float]] = {
@@ -38,6 +37,7 @@ class ModelSpec(BaseModel):
     box_loss: BoxLoss = "ciou"
     loss_per_match: bool = False
     head: Literal["anchors", "points"] = "anchors"
+    anchors_per_level: int = Field(3, ge=1, le=9)
     timm_backbone: str | None = Field(None, pattern=r"^\w[\w.]*$")  # a plain name: timm would fetch a URL or repo
     cam: bool = False
     mrefe: bool = False
@@ -65,7 +65,7 @@ class ModelSpec(BaseModel):
     @property
     def anchor_count(self) -> int:
         """How many anchor sizes the model takes. torchvision's detectors bring their own."""
-        return ANCHORS_PER_LEVEL * len(self.strides) if self.is_yolo and self.head == "anchors" else 0
+        return self.anchors_per_level * len(self.strides) if self.is_yolo and self.head == "anchors" else 0
 
     @property
     def is_static(self) -> bool:

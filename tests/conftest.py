@@ -14,6 +14,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # threads that outnumber the cores spin, and slow everything tenfold
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_worker_niceness="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
     OPENVINO_TELEMETRY_OPTOUT="1",
@@ -27,7 +28,7 @@ os.environ.update(
 if not os.environ.get("ROADSIGHT_TEST_GPU"):
     os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
 
-pytest_plugins = ["tests.s3_server"]
+pytest_plugins = ["tests.browser", "tests.s3_server"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

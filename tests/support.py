@@ -2,6 +2,7 @@ import socket
 import time
 from pathlib import Path
 
+import yaml
 from PIL import Image
 
 EXAMPLE_BLOCKS = Path(__file__).parents[1] / "jobs/example_blocks.py"
@@ -44,3 +45,8 @@ def voc_xml(*objects):
     )
     size = "<size><width>0</width><height>0</height></size>"
     return f"<annotation><filename>another.jpg</filename>{size}{items}</annotation>"
+
+
+def study_file(folder, **content):
+    (folder / "study.yaml").write_text(yaml.safe_dump({"baseline": TINY, "changes": ["p2"], "seeds": [0], **content}))
+    return folder / "study.yaml"

@@ -52,6 +52,9 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None: ...
 
+    def discard_drafts(self) -> None:  # noqa: B027
+        """Remove what killed writers left at the top level. Nobody may be writing there."""
+
     def map(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Apply a function that reads from this store, concurrently where that hides latency."""
         return [read(item) for item in items]

@@ -21,13 +21,13 @@ class LocalStore(Store):
 
     def stamps(self) -> dict[str, str]:
         stamps: dict[str, str] = {}
-        with _explained("list", self.root):
+        with explained("list", self.root):
             _walk(self.root, "", frozenset({self.root}), stamps)
         return stamps
 
     def read(self, key: str, first_bytes: int | None = None) -> bytes:
         path = self._path(key)
-        with _explained("read", path), path.open("rb") as file:
+        with explained("read", path), path.open("rb") as file:
             return file.read(first_bytes)
 
     @contextmanager
@@ -49,7 +49,7 @@ class LocalStore(Store):
     def drafted(self, key: str, move: Callable[[Path, Path], None] = os.replace) -> Iterator[Path]:
         path = self._path(key)
         draft = path.with_name(f".{uuid.uuid4().hex}.draft{path.suffix[:16]}")
-        with _explained("write", path):
+        with explained("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 draft.touch()  # fails now, if it is going to
@@ -62,12 +62,16 @@ class LocalStore(Store):
                 draft.unlink(missing_ok=True)
 
     def exists(self, key: str) -> bool:
-        with _explained("read", self.root / key):
+        with explained("read", self.root / key):
             return self._path(key).is_file()
 
     def delete(self, key: str) -> None:
-        with _explained("delete", self.root / key):
+        with explained("delete", self.root / key):
             self._path(key).unlink(missing_ok=True)
+
+    def discard_drafts(self) -> None:
+        for draft in self.root.glob(".*.draft*"):
+            self.delete(draft.name)
 
     def _path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
@@ -103,7 +107,7 @@ def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], stamps: dict[st
 
 
 @contextmanager
-def _explained(action: str, path: Path) -> Iterator[None]:
+def explained(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:

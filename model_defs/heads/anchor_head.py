@@ -10,13 +10,11 @@ from model_defs.detector import Candidates
 from model_defs.heads.box_coding import BoxCoding, bounded_exp, corners
 from model_defs.heads.grid import Grid, joined
 from model_defs.heads.head import Head
-from model_defs.spec import ANCHORS_PER_LEVEL
 
 OBJECTNESS = 4
 
 
 class AnchorHead(Head):
-    per_cell = ANCHORS_PER_LEVEL
     anchors: Tensor
     reaches: Tensor
 
@@ -28,19 +26,20 @@ class AnchorHead(Head):
         codings: Mapping[int, BoxCoding],
     ) -> None:
         super().__init__(channels, classes)
+        self.per_cell = len(anchors) // len(channels)
         reaches = [float(codings[stride].reach) for stride in self.strides]
         self.reaches_neighbours = min(reaches) >= 2
         self.exponential = codings[self.strides[0]].exponential
-        sizes = torch.tensor(anchors, dtype=torch.float32).view(len(channels), ANCHORS_PER_LEVEL, 2)
+        sizes = torch.tensor(anchors, dtype=torch.float32).view(len(channels), self.per_cell, 2)
         self.register_buffer("anchors", sizes, persistent=False)
         self.register_buffer("reaches", torch.tensor(reaches), persistent=False)
         self.outputs = nn.ModuleDict({str(stride): self._output(channels[stride], stride) for stride in self.strides})
 
     def _output(self, channels: int, stride: int) -> nn.Conv2d:
-        conv = nn.Conv2d(channels, ANCHORS_PER_LEVEL * (5 + self.classes), 1)
+        conv = nn.Conv2d(channels, self.per_cell * (5 + self.classes), 1)
         assert conv.bias is not None
         # Start from a prior of 8 objects in a 640 px square, or background swamps the first steps.
-        bias = conv.bias.detach().view(ANCHORS_PER_LEVEL, -1)
+        bias = conv.bias.detach().view(self.per_cell, -1)
         bias[:, OBJECTNESS] += math.log(8 / (640 / stride) ** 2)
         bias[:, OBJECTNESS + 1 :] -= math.log(self.classes)
         return conv

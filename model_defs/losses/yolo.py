@@ -12,7 +12,7 @@ from model_defs.heads.grid import Grid, joined
 from model_defs.losses.assignment import fitting_anchors, nearest_cells
 from model_defs.losses.iou import PENALISED_IOU
 from model_defs.losses.targets import Targets, ignored_cells
-from model_defs.spec import ANCHORS_PER_LEVEL, BoxLoss, LossConfig
+from model_defs.spec import BoxLoss, LossConfig
 
 # YOLOv5's weights are stated for 640 px squares, 80 classes and three levels; other shapes are scaled to those.
 _YOLOV5_WEIGHTS = (0.05, 1.0, 0.5)
@@ -28,6 +28,7 @@ class LevelErrors(NamedTuple):
     classification: Tensor
     matches: Tensor
     strides: Sequence[int]
+    per_cell: int
 
 
 def level_errors(
@@ -38,8 +39,8 @@ def level_errors(
     # From here on the axes are box, level, nearby cell and anchor.
     cells, usable = nearest_cells(targets.boxes, grid, head.reaches_neighbours)
     matched = usable[..., None] & fitting_anchors(targets.boxes, head.anchors, max_ratio)[:, :, None]
-    anchors = torch.arange(ANCHORS_PER_LEVEL, device=logits.device)
-    slots = (grid.number(cells, targets.images)[..., None] * ANCHORS_PER_LEVEL + anchors).flatten()
+    anchors = torch.arange(head.per_cell, device=logits.device)
+    slots = (grid.number(cells, targets.images)[..., None] * head.per_cell + anchors).flatten()
     chosen = logits.index_select(0, slots).view(*matched.shape, logits.shape[1])
 
     strides, reaches = grid.strides[:, None, None, None], head.reaches[:, None, None, None]
@@ -49,10 +50,10 @@ def level_errors(
 
     # Where two boxes share a slot the better fit wins; a plain assignment would depend on thread timing.
     fit = torch.where(matched, quality.detach().clamp(min=0), -1).flatten()
-    wanted = logits.new_full([len(logits)], -1).scatter_reduce_(0, slots, fit, "amax").view(-1, ANCHORS_PER_LEVEL)
+    wanted = logits.new_full([len(logits)], -1).scatter_reduce_(0, slots, fit, "amax").view(-1, head.per_cell)
     taught = (wanted >= 0) | ~ignored_cells(targets, grid, batch)[:, None]
     errors = taught * _cross_entropy(logits[:, OBJECTNESS].view_as(wanted), wanted.clamp(min=0))
-    by_level = errors.view(batch, -1).split([rows * columns * ANCHORS_PER_LEVEL for rows, columns in grid.shapes], 1)
+    by_level = errors.view(batch, -1).split([rows * columns * head.per_cell for rows, columns in grid.shapes], 1)
     objectness = torch.stack([level.sum() for level in by_level])
 
     classification = torch.zeros_like(box)
@@ -61,14 +62,14 @@ def level_errors(
         guesses = chosen[..., OBJECTNESS + 1 :]
         errors = _cross_entropy(guesses, is_label.float().expand_as(guesses)).sum(dim=4)
         classification = (errors * matched).sum(dim=(0, 2, 3))
-    return LevelErrors(box, objectness, classification, matched.sum(dim=(0, 2, 3)), head.strides)
+    return LevelErrors(box, objectness, classification, matched.sum(dim=(0, 2, 3)), head.strides, head.per_cell)
 
 
 def yolov5_loss(errors: LevelErrors, batch: int, config: LossConfig) -> Tensor:
     """Each level's box and class terms are means over its matches, and its objectness a mean over its cells."""
     levels, matches = len(errors.strides), errors.matches.clamp(min=1)
     objectness = [
-        level * (balance / (batch * ANCHORS_PER_LEVEL * (_REFERENCE_SIDE / stride) ** 2))
+        level * (balance / (batch * errors.per_cell * (_REFERENCE_SIDE / stride) ** 2))
         for level, stride, balance in zip(
             errors.objectness.unbind(), errors.strides, _LEVEL_BALANCE[levels], strict=True
         )

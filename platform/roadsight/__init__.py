@@ -5,7 +5,8 @@ from roadsight.api.exporting import export
 from roadsight.api.inference import evaluate, import_weights, load
 from roadsight.api.registry import list_registry, promote, rollback, set_alias
 from roadsight.api.serving import serve
-from roadsight.api.training import ablate, train
+from roadsight.api.studies import ablate, tune
+from roadsight.api.training import train
 from roadsight.errors import USER_ERRORS, RoadsightError
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "serve",
     "set_alias",
     "train",
+    "tune",
 ]

@@ -7,7 +7,7 @@ import pytest
 
 import roadsight
 from data_connectors.storage import open_store
-from roadsight.training import checkpoint
+from roadsight.training.run import CHECKPOINT_FILE
 from tests.support import EXAMPLE_BLOCKS, TINY, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
@@ -31,7 +31,7 @@ def test_two_workers_end_with_identical_weights_with_everything_on_s3(s3_scenes,
 
 def test_a_killed_worker_is_replaced_and_the_run_goes_on(scenes, tmp_path):
     def kill_a_worker():
-        wait_for(lambda: list(tmp_path.rglob(checkpoint.FILE)))
+        wait_for(lambda: list(tmp_path.rglob(CHECKPOINT_FILE)))
         worker = next(process for process in cluster_processes() if "RayTrainWorker" in " ".join(process.cmdline()))
         os.kill(worker.pid, signal.SIGKILL)
         killed.append(worker.pid)

@@ -17,7 +17,7 @@ from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
 from roadsight.training.learner import Learner
 from roadsight.training.planning import plan_run
-from roadsight.training.run import RunResult, Team
+from roadsight.training.run import Job, RunResult, Team
 from roadsight.training.worker import Worker
 
 pytestmark = pytest.mark.gpu
@@ -137,7 +137,7 @@ def test_runs_that_share_the_gpu_end_as_they_do_alone(scenes, tmp_path, exact_fp
             for seed in range(3)
         ]
         starts = [Learner(run, CPU).model.state_dict() for run in runs]
-        scheduler.train(runs, Worker(GPU, 2), at_once)
+        scheduler.train([[Job(run) for run in runs]], Worker(GPU, 2), at_once)
         ends = [
             safetensors.torch.load_file(Path(RunResult.load(run.store).model) / "weights.safetensors") for run in runs
         ]

@@ -30,9 +30,9 @@ def check(
     """Count a dataset's images and boxes, decode every image, and list every problem. Fails if labels are refused."""
     from data_connectors import check as checking
     from data_connectors.reader import read_labels, require_sound_labels
-    from roadsight.reports import data_report
+    from roadsight.reports import data_report, pages
 
-    page = data_report.page_place(html) if html else None
+    page = pages.page_place(html, "data check") if html else None
     dataset = read_labels(data, format)
     if dataset.has_images and (address or len(dataset.records) >= _FEWEST_IMAGES_FOR_RAY):
         from roadsight.cluster.checking import inspect_on_ray

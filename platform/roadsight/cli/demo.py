@@ -6,7 +6,7 @@ from typer import Option
 
 from data_connectors.storage import open_store
 from roadsight.access import read_token
-from roadsight.api import training as api
+from roadsight.api import studies as api
 from roadsight.api.serving import serve
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_study
@@ -29,13 +29,12 @@ def demo(
         print_study(study)
         dataset = open_dataset(study.data.address)
         image = dataset.store.read(dataset.split("val")[0].key)
-        winners = next(row.runs for row in study.rows if row.name == study.winner)
-        threshold = max(run.scores.score_threshold or 0 for run in winners)  # chosen on val, for the best F1
+        assert study.model is not None
         with serve(study.model) as server:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # loopback is never behind a proxy
             if token := read_token():
                 direct.addheaders = [("Authorization", f"Bearer {token}")]
-            with direct.open(f"{server.detect_url()}?min_score={threshold}", image, timeout=60) as answer:
+            with direct.open(server.detect_url(), image, timeout=60) as answer:
                 prediction = json.load(answer)
 
     store = open_store(out)

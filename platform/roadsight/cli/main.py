@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from roadsight.cli import data, demo, inference, models, preview, serving, training
+from roadsight.cli import anchors, data, demo, inference, models, preview, serving, studies, training
 from roadsight.errors import USER_ERRORS
 
 app = typer.Typer(
@@ -15,7 +15,9 @@ app = typer.Typer(
 )
 for command in (
     training.train,
-    training.ablate,
+    studies.ablate,
+    studies.tune,
+    anchors.anchors,
     *inference.COMMANDS,
     *serving.COMMANDS,
     models.models,

@@ -21,6 +21,7 @@ Recipe = Annotated[
     str | None,
     Option(help="windows (the default), long, frames (whole frames), or a paper's: song, zhou, zhao, zhang."),
 ]
+Config = Annotated[str | None, Option(metavar="FILE", help="YAML training settings; flags win over it.")]
 Epochs = Annotated[int | None, Option(help="Length, in samples for each training image.")]
 Minutes = Annotated[float | None, Option(help="Length, in minutes of training on this hardware.")]
 Steps = Annotated[int | None, Option(help="Length, in optimizer steps.")]

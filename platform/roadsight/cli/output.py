@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import sys
 import time
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
     from roadsight.reports.tables import Table
+    from roadsight.studies.ledger import SweepResult
     from roadsight.studies.results import StudyResult
     from roadsight.training.run import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 15
+_MOST_PRINTED_TRIALS = 10
 
 
 def print_json(content: object) -> None:
@@ -49,11 +52,22 @@ def print_scores(scores: Scores, as_json: bool = False) -> None:
 
 
 def print_study(study: StudyResult) -> None:
-    from roadsight.reports.tables import study_tables
+    from roadsight.reports.study_tables import conclusions, study_tables
 
-    for table in study_tables(study):
+    _print_outcome(study_tables(study), conclusions(study), {"Model": study.model, "Report": study.report})
+
+
+def print_sweep(sweep: SweepResult) -> None:
+    from roadsight.reports.sweep_report import conclusions, importance_table, trial_table
+
+    tables = [trial_table(sweep, _MOST_PRINTED_TRIALS), importance_table(sweep)]
+    _print_outcome(tables, conclusions(sweep), {"Model": sweep.model, "Config": sweep.config, "Report": sweep.report})
+
+
+def _print_outcome(tables: Sequence[Table | None], lines: Sequence[str], files: Mapping[str, str | None]) -> None:
+    for table in filter(None, tables):
         print_table(table)
-    print(f"Best mean AP: {study.winner}\nModel:   {study.model}\nReport:  {study.report}", flush=True)
+    print(*lines, *(f"{name + ':':<9}{address}" for name, address in files.items() if address), sep="\n", flush=True)
 
 
 class ProgressLine:

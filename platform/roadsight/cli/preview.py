@@ -15,7 +15,7 @@ def preview(
     data: DataArgument,
     out: Annotated[str, Option(metavar="FILE.jpg", help="Gets the sheet of samples.")] = "preview.jpg",
     samples: Annotated[int, Option(min=1, max=64, help="How many.")] = 16,
-    config: Annotated[str | None, Option(metavar="FILE", help="YAML training settings; flags win over it.")] = None,
+    config: options.Config = None,
     recipe: options.Recipe = None,
     classes: options.Classes = None,
     image_size: options.ImageSize = None,

@@ -17,6 +17,7 @@ from roadsight.errors import RoadsightError
 
 _PRIVATE_CLUSTER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # by default they get a thirtieth of a core that another program wants
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }

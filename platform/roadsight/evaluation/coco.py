@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from roadsight.evaluation.scores import MAX_DETECTIONS, ClassScores, Scores
 
 _IOU_50, _IOU_75 = 0, 5
-_ALL, _SMALL, _MEDIUM, _LARGE = range(4)
+_ALL, _SMALL, _MEDIUM, _LARGE, _TINY = range(5)
+_TINY_AREA = 16**2
 _RECALLS = np.linspace(0, 1, 101)
 
 Floats = NDArray[np.float64]
@@ -30,7 +31,13 @@ class Truth(NamedTuple):
 def score(
     truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int = MAX_DETECTIONS
 ) -> Scores:
-    """`found` has a row for each detection: image, x, y, width, height, score, class."""
+    return summarise(match(truths, found, images, classes, max_detections), truths, classes)
+
+
+def match(
+    truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int = MAX_DETECTIONS
+) -> hotcoco.COCOeval:
+    """`found` has a row for each detection: image, x, y, width, height, score, class. hotcoco's ids start at 1."""
     annotations = [
         {
             "id": number,
@@ -51,11 +58,26 @@ def score(
     )
     run = hotcoco.COCOeval(truth, truth.load_res(found.reshape(-1, 7) + np.array([1, 0, 0, 0, 0, 0, 1])), "bbox")
     run.params.max_dets = [max_detections]
+    run.params.area_rng = [*run.params.area_rng, [0, _TINY_AREA]]
+    run.params.area_rng_lbl = [*run.params.area_rng_lbl, "tiny"]
     run.evaluate()
     run.accumulate()
+    return run
+
+
+def precision_by_recall(run: hotcoco.COCOeval) -> list[float]:
+    """At IoU 0.5, for recalls of 0 to 1 in hundredths; a mean over the classes."""
+    return [_mean(classes) or 0 for classes in _table(run, "precision")[_IOU_50, ..., _ALL]]
+
+
+def _table(run: hotcoco.COCOeval, name: str) -> Floats:
+    """Axes: IoU, recall, class, size. COCO writes -1 where there is no ground truth."""
     assert run.eval is not None
-    # Axes: IoU, recall, class, size. COCO writes -1 where there is no ground truth.
-    precision, thresholds = (np.asarray(run.eval[name])[..., 0] for name in ("precision", "scores"))
+    return np.asarray(run.eval[name])[..., 0]
+
+
+def summarise(run: hotcoco.COCOeval, truths: Sequence[Truth], classes: Sequence[str]) -> Scores:
+    precision, thresholds = _table(run, "precision"), _table(run, "scores")
     threshold, precisions, recalls = _best_threshold(precision[_IOU_50, ..., _ALL], thresholds[_IOU_50, ..., _ALL])
 
     counts = Counter(item.label for item in truths if not item.crowd)
@@ -70,16 +92,17 @@ def score(
     }
     return Scores(
         **_averages(precision[..., _ALL]),
+        AP_tiny=_mean(precision[..., _TINY]),
         AP_small=_mean(precision[..., _SMALL]),
         AP_medium=_mean(precision[..., _MEDIUM]),
         AP_large=_mean(precision[..., _LARGE]),
-        AR=_mean(np.asarray(run.eval["recall"])[:, :, _ALL]),
+        AR=_mean(_table(run, "recall")[:, :, _ALL]),
         precision=_mean(precisions),
         recall=_mean(recalls),
         score_threshold=threshold,
         classes=by_class,
-        images=images,
-        max_detections=max_detections,
+        images=len(run.params.img_ids),
+        max_detections=run.params.max_dets[0],
     )
 
 

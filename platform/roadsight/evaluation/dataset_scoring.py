@@ -1,7 +1,11 @@
 """Score a predictor on a split of a dataset."""
 
-from collections.abc import Collection, Iterator
+from __future__ import annotations
 
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import hotcoco
 import numpy as np
 
 from data_connectors.dataset import ANY_CLASS, Dataset, Record
@@ -9,15 +13,50 @@ from data_connectors.errors import ImageError
 from data_connectors.problems import too_many_unreadable
 from data_connectors.storage.node_cache import read_cached
 from roadsight.errors import RoadsightError
-from roadsight.evaluation.coco import Floats, Truth, score
+from roadsight.evaluation.coco import Floats, Truth, match, summarise
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.predictor import Predictor
 from roadsight.inference.sources import read_images
+
+if TYPE_CHECKING:
+    from roadsight.inference.predictor import Predictor
 
 _MIN_SCORE = 0.001
 
 
+class Findings(NamedTuple):
+    """What a detector found in the images of a split."""
+
+    records: Sequence[Record]
+    detections: Sequence[Floats]  # for each record, rows of x1, y1, x2, y2, score and class number
+    classes: Sequence[str]
+    synthetic: bool
+    unreadable: tuple[str, ...] = ()
+
+    def without(self, unreadable: tuple[str, ...]) -> Findings:
+        kept = [place for place, record in enumerate(self.records) if record.key not in unreadable]
+        records, detections = [self.records[place] for place in kept], [self.detections[place] for place in kept]
+        return self._replace(records=records, detections=detections, unreadable=unreadable)
+
+
+class Matching:
+    """Findings held against the labels."""
+
+    def __init__(self, findings: Findings) -> None:
+        records, classes = findings.records, findings.classes
+        self.truths = [truth for image, record in enumerate(records) for truth in _truths(image, record, len(classes))]
+        images = np.repeat(np.arange(len(records)), [len(rows) for rows in findings.detections])
+        self.found = np.column_stack([images, np.concatenate(findings.detections)])
+        self.found[:, 3:5] -= self.found[:, 1:3]
+        self.run: hotcoco.COCOeval = match(self.truths, self.found, len(records), classes)
+        facts = {"synthetic": findings.synthetic, "unreadable": findings.unreadable}
+        self.scores = summarise(self.run, self.truths, classes).model_copy(update=facts)
+
+
 def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scores:
+    return Matching(detect_on(predictor, dataset, split)).scores
+
+
+def detect_on(predictor: Predictor, dataset: Dataset, split: str = "val") -> Findings:
     """Objects of classes that the model does not know count neither way."""
     classes = predictor.classes
     if not any(map(dataset.spelling, classes)):
@@ -26,8 +65,7 @@ def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scor
             f"it has {', '.join(dataset.classes)}"
         )
     records = {record.key: record for record in dataset.with_classes(classes).split(split)}
-    truths: list[Truth] = []
-    found: list[Floats] = []
+    found: dict[str, Floats] = {}
     unreadable = []
     images = read_images(
         dataset.store, list(records), lambda key: read_cached(dataset.store, key, records[key].version)
@@ -36,15 +74,10 @@ def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scor
         if isinstance(pixels, ImageError):
             unreadable.append(key)
             continue
-        image = len(found)
-        truths.extend(_truths(image, records[key], len(classes)))
         # One at a time, so that no score depends on what else is in a batch.
-        (rows,) = predictor.detect([pixels], _MIN_SCORE)
-        rows[:, 2:4] -= rows[:, :2]
-        found.append(np.column_stack([np.full(len(rows), image), rows]))
+        (found[key],) = predictor.detect([pixels], _MIN_SCORE)
     require_mostly_readable(unreadable, len(records))
-    scores = score(truths, np.concatenate(found), len(found), classes)
-    return scores.model_copy(update={"synthetic": dataset.synthetic, "unreadable": tuple(unreadable)})
+    return Findings([records[key] for key in found], [*found.values()], classes, dataset.synthetic, tuple(unreadable))
 
 
 def require_mostly_readable(unreadable: Collection[str], images: int) -> None:

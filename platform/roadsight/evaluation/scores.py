@@ -2,6 +2,7 @@
 
 from roadsight.documents import Frozen
 
+METRICS = ("AP", "AP50", "AP75", "AP_tiny", "AP_small", "AP_medium", "AP_large", "precision", "recall")
 MAX_DETECTIONS = 500  # for each class in each image
 
 
@@ -18,7 +19,8 @@ class Scores(Frozen):
     AP: float | None
     AP50: float | None
     AP75: float | None
-    AP_small: float | None
+    AP_tiny: float | None  # under 16x16 px
+    AP_small: float | None  # under 32x32 px
     AP_medium: float | None
     AP_large: float | None
     AR: float | None

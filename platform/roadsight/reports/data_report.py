@@ -1,6 +1,5 @@
 """What `data check` found, as tables and as a self-contained HTML page."""
 
-import base64
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,14 +9,12 @@ from numpy.typing import NDArray
 
 from data_connectors.check import Findings
 from data_connectors.dataset import ANY_CLASS, Problem
-from data_connectors.errors import MissingFileError
-from data_connectors.images import decode, encode_jpeg, resize
-from data_connectors.storage import Address, Store, open_file
-from roadsight.errors import RoadsightError
+from data_connectors.images import decode, resize
+from data_connectors.storage import Store
 from roadsight.reports.drawing import PALETTE
+from roadsight.reports.pages import inline_jpeg, render
 from roadsight.reports.tables import Table
 
-_SIGNATURE = '<meta name="generator" content="roadsight data check">'
 _MOST_OF_A_KIND, _MOST_TWINS, _MOST_CLASSES = 200, 6, 12
 _THUMBNAIL_SIDE = 320
 _CELLS = 24
@@ -52,21 +49,7 @@ def size_table(figures: Mapping[str, Any]) -> Table | None:
     return Table(title, ["", *sizes["width"]], rows)
 
 
-def page_place(address: Address) -> tuple[Store, str]:
-    """Where the page goes. Only an earlier such page may be replaced."""
-    store, key = open_file(address)
-    try:
-        head = store.read(key, first_bytes=1024)
-    except MissingFileError:
-        return store, key
-    if head and _SIGNATURE.encode() not in head:
-        raise RoadsightError(f"{store.locate(key)} is not a page that `data check` wrote; choose another --html")
-    return store, key
-
-
 def render_page(findings: Findings, figures: Mapping[str, Any]) -> bytes:
-    import jinja2  # the tables need no template
-
     dataset, columns = findings.dataset, findings.dataset.columns
     by_kind: dict[str, list[Problem]] = defaultdict(list)
     for problem in findings.problems:
@@ -75,11 +58,8 @@ def render_page(findings: Findings, figures: Mapping[str, Any]) -> bytes:
     centres = (columns.boxes[:, :2] + columns.boxes[:, 2:]) / 2 / columns.for_each_box(columns.sizes)
     places = np.histogramdd(centres[has_class], bins=_CELLS, range=[(0, 1), (0, 1)])[0].T
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("roadsight.reports"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = templates.get_template("data.html").render(
-        signature=_SIGNATURE,
+    return render(
+        "data.html",
         dataset=dataset,
         figures=figures,
         tables=[table for table in (class_table(figures), size_table(figures)) if table],
@@ -95,7 +75,6 @@ def render_page(findings: Findings, figures: Mapping[str, Any]) -> bytes:
         ],
         colours=PALETTE,
     )
-    return page.encode(errors="backslashreplace")
 
 
 def _side_bars(sides: NDArray[np.float64]) -> list[_Bar]:
@@ -117,5 +96,4 @@ def _crowding_bars(boxes_per_image: NDArray[np.int64]) -> list[_Bar]:
 
 def _thumbnail(store: Store, key: str) -> str:
     pixels = decode(store.read(key))
-    jpeg = encode_jpeg(resize(pixels, _THUMBNAIL_SIDE / max(pixels.shape[:2])))
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return inline_jpeg(resize(pixels, _THUMBNAIL_SIDE / max(pixels.shape[:2])))

@@ -1,59 +1,58 @@
-"""A study's Markdown table and its self-contained HTML page."""
+"""A study's tables as files, and its self-contained HTML page."""
 
-import statistics
+import json
 from typing import NamedTuple
 
-import jinja2
+import numpy as np
 
+from data_connectors.dataset import Dataset
+from data_connectors.images import decode, resize
 from data_connectors.storage import Store
-from roadsight.evaluation.scores import show
-from roadsight.reports.drawing import PALETTE
-from roadsight.reports.tables import study_tables
-from roadsight.studies.results import RowResult, StudyResult
-from roadsight.studies.runner import REPORT_FILE
+from roadsight.evaluation.diagnosis import Scene
+from roadsight.reports import study_tables as tables
+from roadsight.reports.drawing import Mark, marked
+from roadsight.reports.pages import inline_jpeg, render
+from roadsight.reports.study_charts import study_charts
+from roadsight.reports.tables import as_csv
+from roadsight.studies.experiment import REPORT_FILE
+from roadsight.studies.results import StudyResult
 
-TABLE_FILE = "table.md"
-
-
-class _Axis(NamedTuple):
-    low: float
-    high: float
-
-    def share(self, value: float) -> float:
-        return (value - self.low) / (self.high - self.low)
-
-    def ticks(self) -> list[float]:
-        return [self.low + (self.high - self.low) * part / 4 for part in range(5)]
+_MOST_PICTURES, _PICTURE_SIDE = 12, 960
+_FALSE, _MISSED = "#ff5c39", "#33c3ff"
 
 
-def write_report(study: StudyResult, out: Store) -> None:
-    tables = study_tables(study)
-    out.write(TABLE_FILE, "\n".join(table.markdown() for table in tables).encode())
+class _Picture(NamedTuple):
+    scene: Scene
+    source: str
 
-    figures = [figure for row in study.rows for figure in row.figures("AP")]
-    curves = [_loss_curve(row) for row in study.rows]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("roadsight.reports"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = templates.get_template("study.html").render(
+
+def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
+    main, by_scene, records = tables.study_tables(study), tables.scene_table(study), tables.study_records(study)
+    out.write("table.md", "\n".join(table.markdown() for table in [*main, by_scene]).encode())
+    out.write("table.tex", "\n".join(table.latex() for table in [*main, by_scene]).encode())
+    out.write("table.csv", as_csv(records))
+    out.write("table.json", json.dumps(records, indent=1, ensure_ascii=False).encode())
+
+    shown = tables.shown_row(study)
+    scenes = [scene for scene in shown.diagnoses[shown.best_seed].scenes if scene.false or scene.missed]
+    scenes.sort(key=lambda scene: -len(scene.worst.false) - len(scene.worst.missed))
+    page = render(
+        "study.html",
         study=study,
-        tables=tables,
-        winner=next(row for row in study.rows if row.name == study.winner),
-        ap_axis=_Axis(max(min(figures) - 0.02, 0), min(max(figures) + 0.02, 1)),
-        step_axis=_Axis(0, study.rows[0].runs[0].steps),
-        loss_axis=_Axis(0, max(loss for curve in curves for _, loss in curve) or 1),
-        curves=curves,
-        colours=[PALETTE[place % len(PALETTE)] for place in range(len(study.rows))],
-        show=show,
+        conclusions=tables.conclusions(study),
+        tables=main,
+        by_scene=by_scene,
+        charts=study_charts(study),
+        shown=shown,
+        pictures=[_Picture(scene, _draw_mistakes(scene, dataset)) for scene in scenes[:_MOST_PICTURES]],
+        colours={"false": _FALSE, "missed": _MISSED},
     )
-    out.write(REPORT_FILE, page.encode())
+    out.write(REPORT_FILE, page)
 
 
-def _loss_curve(row: RowResult) -> list[tuple[int, float]]:
-    """The total training loss at each recorded step, averaged over seeds."""
-    totals: dict[int, list[float]] = {}
-    for run in row.runs:
-        for point in run.history:
-            if terms := [value for name, value in point.values.items() if name.startswith("loss/")]:
-                totals.setdefault(point.step, []).append(sum(terms))
-    return [(step, statistics.fmean(losses)) for step, losses in sorted(totals.items())]
+def _draw_mistakes(scene: Scene, dataset: Dataset) -> str:
+    pixels = decode(dataset.store.read(scene.worst.image))
+    scale = _PICTURE_SIDE / max(pixels.shape[:2])
+    kinds = ((scene.worst.false, _FALSE), (scene.worst.missed, _MISSED))
+    marks = [Mark(np.multiply(box, scale).tolist(), "", colour) for boxes, colour in kinds for box in boxes]
+    return inline_jpeg(marked(resize(pixels, scale), marks, zoom=1))

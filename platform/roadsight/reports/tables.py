@@ -1,8 +1,22 @@
-import re
-from typing import NamedTuple
+"""Tables, and their forms as text. In each form, users' names stay plain text."""
 
-from roadsight.evaluation.scores import Scores, show
-from roadsight.studies.results import METRICS, RowResult, StudyResult
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from roadsight.evaluation.scores import METRICS, Scores, show
+
+TICK = "✓"
+
+_HEADINGS = {"AP_tiny": "AP <16 px", "AP_small": "AP <32 px"}
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}  # at the start of a row, they would belong to the line break before
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", TICK: r"$\surd$"}
+)
 
 
 class Table(NamedTuple):
@@ -11,69 +25,52 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
     def markdown(self) -> str:
-        lines = [[_escaped(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[_as_markdown(cell) for cell in row] for row in (self.header, *self.rows)]
         lines.insert(1, ["---", *["---:"] * (len(self.header) - 1)])
-        return f"{_escaped(self.title)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        return f"{_as_markdown(self.title)}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def latex(self) -> str:
+        header, *rows = (" & ".join(map(_as_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        columns = "l" + "r" * (len(self.header) - 1)
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{_as_latex(self.title)}}}"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        return "\n".join([*lines, r"\end{table}", ""])
 
 
-def _escaped(text: str) -> str:
+def as_csv(records: Sequence[Mapping[str, Any]]) -> bytes:
+    """With a byte-order mark, by which spreadsheets know UTF-8."""
+    text = io.StringIO()
+    lines = [list(records[0]), *(record.values() for record in records)]
+    csv.writer(text).writerows([_as_cell(value) for value in line] for line in lines)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def _as_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))
 
 
-def _heading(metric: str) -> str:
-    return metric.replace("_", " ")
+def _as_latex(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)
 
 
-def _synthetic(flag: bool) -> str:
+def heading(metric: str) -> str:
+    return _HEADINGS.get(metric, metric.replace("_", " "))
+
+
+def synthetic_note(flag: bool) -> str:
     return " (synthetic data)" * flag
 
 
-def study_table(study: StudyResult) -> Table:
-    baseline = study.rows[0].mean()
-
-    def cells(row: RowResult) -> list[str]:
-        mean, spread, run = row.mean(), row.spread(), row.runs[0]
-        gain = "" if row is study.rows[0] or mean is None or baseline is None else show(mean - baseline, signed=True)
-        return [
-            row.name,
-            show(mean) + (f" ± {show(spread)}" if spread is not None else ""),
-            gain,
-            *(show(row.mean(metric)) for metric in METRICS[1:]),
-            f"{run.parameters / 1e6:.2f}",
-            f"{run.gflops:.1f}",
-        ]
-
-    seeds = f"mean ± standard deviation of {len(study.seeds)} seeds" if len(study.seeds) > 1 else "one seed"
-    title = f"{study.name}{_synthetic(study.data.synthetic)}: val scores, {seeds}, {study.rows[0].runs[0].steps} steps"
-    title += f" of the {study.recipe} recipe" + "; each row adds to the one above" * (study.design == "cumulative")
-    header = ["row", "AP", "vs baseline", *map(_heading, METRICS[1:]), "M params", "GFLOPs"]
-    return Table(title, header, [cells(row) for row in study.rows])
-
-
-def claims_table(study: StudyResult) -> Table | None:
-    if not any(row.claim for row in study.rows):
-        return None
-    title = f"Beside the paper's own claims, of which this study is no reproduction. {study.paper or ''}"
-    rows = [[row.name, show(row.mean("AP50")), row.claim or ""] for row in study.rows]
-    return Table(title.strip(), ["row", f"our AP50{_synthetic(study.data.synthetic)}", "claimed"], rows)
-
-
-def study_tables(study: StudyResult) -> list[Table]:
-    return [table for table in (study_table(study), claims_table(study), study_class_table(study)) if table]
-
-
-def study_class_table(study: StudyResult) -> Table:
-    classes = study.rows[0].runs[0].scores.classes
-    rows = [
-        [name, str(item.boxes), *(show(row.mean("AP", name)) for row in study.rows)] for name, item in classes.items()
-    ]
-    header = ["class", "val boxes", *(row.name for row in study.rows)]
-    return Table(f"AP by class{_synthetic(study.data.synthetic)}", header, rows)
-
-
 def score_tables(scores: Scores) -> list[Table]:
-    title = f"{scores.images} images{_synthetic(scores.synthetic)}, up to {scores.max_detections} detections a class"
-    overall = Table(title, list(map(_heading, METRICS)), [[show(getattr(scores, metric)) for metric in METRICS]])
+    title = (
+        f"{scores.images} images{synthetic_note(scores.synthetic)}, up to {scores.max_detections} detections a class"
+    )
+    overall = Table(title, list(map(heading, METRICS)), [[show(getattr(scores, metric)) for metric in METRICS]])
     metrics = ["AP", "AP50", "AP75", "precision", "recall"]
     rows = [
         [name, str(item.boxes), *(show(getattr(item, metric)) for metric in metrics)]

@@ -1,20 +1,56 @@
+"""A study as it is stored: its plan while it runs, and its result."""
+
 import statistics
 
 from roadsight.documents import Frozen, Stored
+from roadsight.evaluation.diagnosis import Diagnosis
+from roadsight.evaluation.scores import Scores
 from roadsight.inference.card import DataOrigin
+from roadsight.studies.comparison import Estimate
+from roadsight.studies.study import Study
 from roadsight.training.run import RunResult
 
-METRICS = ("AP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large", "precision", "recall")
+
+class StudyPlan(Stored):
+    """Written before anything is trained. The study is over once a `StudyResult` has the same `started`."""
+
+    FILE = "study-plan.json"
+
+    study: Study
+    data: DataOrigin
+    runs: dict[str, tuple[str, ...]]  # by row, in the order of the seeds
+    started: float  # in seconds since 1970
+
+
+class TestScores(Stored):
+    """In the folder of a run that has won a study."""
+
+    FILE = "test-scores.json"
+
+    scores: Scores
 
 
 class RowResult(Frozen):
+    """A trained row, a file of predictions (which has no model and no runs), or a row that failed."""
+
     name: str
-    model: str
-    claim: str | None
-    runs: tuple[RunResult, ...]  # in the order of the study's seeds
+    model: str | None
+    marks: tuple[str, ...] = ()
+    claim: str | None = None
+    reference: str | None = None
+    runs: tuple[RunResult, ...] = ()  # in the order of the study's seeds
+    scores: tuple[Scores, ...] = ()
+    diagnoses: tuple[Diagnosis, ...] = ()
+    failure: str | None = None
+    remark: str | None = None
+
+    frame_gflops: float | None = None  # for a val frame, at the scale that the model sees it
+    latency_ms: float | None = None
+    estimate: Estimate | None = None  # of its AP less its reference's
+    is_level_with_best: bool = False
 
     def figures(self, metric: str, class_name: str | None = None) -> list[float]:
-        scores = (run.scores if class_name is None else run.scores.classes[class_name] for run in self.runs)
+        scores = (item if class_name is None else item.classes[class_name] for item in self.scores)
         return [figure for item in scores if (figure := getattr(item, metric)) is not None]
 
     def mean(self, metric: str = "AP", class_name: str | None = None) -> float | None:
@@ -26,6 +62,11 @@ class RowResult(Frozen):
         figures = self.figures(metric)
         return statistics.stdev(figures) if len(figures) > 1 else None
 
+    @property
+    def best_seed(self) -> int:
+        """Its place among the seeds."""
+        return max(range(len(self.scores)), key=lambda place: self.scores[place].AP or 0)
+
 
 class StudyResult(Stored):
     FILE = "study.json"
@@ -33,10 +74,25 @@ class StudyResult(Stored):
     name: str
     paper: str | None
     design: str
+    equal: str
     recipe: str
     data: DataOrigin
     seeds: tuple[int, ...]
+    started: float
     rows: tuple[RowResult, ...]  # the baseline first
-    winner: str  # the name of the row with the best mean AP
-    model: str  # the address of that row's best model
+    effects: dict[str, Estimate]  # in a factorial design: each change's, as a mean over all mixes of the others
+    timed_on: str
+    max_latency_ms: float | None
+
+    winner: str | None  # None if no row is within the latency limit
+    winner_against: dict[str, Estimate]  # each file of predictions
+    test: Scores | None  # the winner's, where the data has a test split
+    model: str | None  # the address of the winner's best seed
     report: str
+
+    def row(self, name: str | None) -> RowResult | None:
+        return next((row for row in self.rows if row.name == name), None)
+
+    @property
+    def scored(self) -> list[RowResult]:
+        return [row for row in self.rows if row.scores]

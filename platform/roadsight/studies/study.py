@@ -3,21 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Address, open_file
-from model_defs.catalog import resolve
 from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
+from roadsight.studies.designs import MOST_FACTORS, Design, Mix, mixes
+from roadsight.studies.experiment import Experiment
 from roadsight.training.config import LENGTHS, TrainConfig, override
-
-SYNTHETIC = "synthetic"  # in place of an address: generated scenes
-BASELINE = "baseline"
 
 _BUILT_IN = Path(__file__).parent / "builtin"
 
@@ -28,7 +26,15 @@ class Variation(Frozen):
     name: str = Field(min_length=1)
     add: str | None = None  # model changes, joined by +
     set: dict[str, Any] = Field(default_factory=dict)  # training settings
+    seed_offset: int = Field(0, ge=0, lt=2**31)  # alone, it makes a control: the baseline on other seeds
     claim: str | None = None  # what the paper reports for this row
+
+    @property
+    def marks(self) -> list[str]:
+        """Its columns in the table of tick marks."""
+        if not self.add:
+            return [self.name]
+        return [*(part.strip() for part in self.add.split("+")), *(f"other {key}" for key in self.set)]
 
     @model_validator(mode="before")
     @classmethod
@@ -38,7 +44,9 @@ class Variation(Frozen):
 
 class Row(NamedTuple):
     name: str
-    config: TrainConfig
+    config: TrainConfig  # its seed is what is added to each of the study's
+    changes: tuple[Variation, ...]
+    reference: str | None
     claim: str | None
 
 
@@ -55,14 +63,13 @@ class PaperData(Frozen):
         return {"classes": self.classes, "labels": {"merge": merge}}
 
 
-class Study(Frozen):
-    name: str = Field(pattern=r"^\w[\w .+-]*$")
-    data: str | None = None
-    format: str | None = None
-    baseline: dict[str, Any] = Field(default_factory=dict)
-    design: Literal["one-at-a-time", "cumulative"] = "one-at-a-time"
-    changes: tuple[Variation, ...] = Field(min_length=1)
-    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+class Study(Experiment):
+    design: Design = "one-at-a-time"
+    changes: tuple[Variation, ...] = ()
+    seeds: tuple[Annotated[NonNegativeInt, Field(lt=2**31)], ...] = Field((0, 1, 2), min_length=1, max_length=1000)
+    equal: Literal["steps", "time"] = "steps"
+    predictions: dict[str, str] = Field(default_factory=dict)  # further rows: by name, another detector's file for val
+    max_latency_ms: PositiveFloat | None = None  # for the winner
 
     paper: str | None = None  # where the claims come from, and what data they were made on
     paper_data: PaperData | None = None
@@ -70,7 +77,12 @@ class Study(Frozen):
 
     @model_validator(mode="after")
     def _is_fair(self) -> Self:
-        for kind, values in (("row name", [BASELINE, *(change.name for change in self.changes)]), ("seed", self.seeds)):
+        if not (self.changes or self.predictions):
+            raise ValueError("a study needs `changes`, or `predictions` to hold its baseline against")
+        if self.design == "factorial" and len(self.changes) > MOST_FACTORS:
+            raise ValueError(f"a factorial design takes up to {MOST_FACTORS} changes: each doubles its rows")
+        names = [mix.name for mix in self._mixes()]
+        for kind, values in (("row name", [*names, *self.predictions]), ("seed", self.seeds)):
             value, uses = Counter[object](values).most_common(1)[0]
             if uses > 1:
                 raise ValueError(f"the {kind} '{value}' is used twice")
@@ -82,27 +94,37 @@ class Study(Frozen):
         return self
 
     def rows(self, dataset: Dataset | None = None, blocks: BlockFile = NO_BLOCKS) -> list[Row]:
-        """The baseline, then each change applied to the baseline or, if cumulative, to the row before."""
+        """Those that are trained, the baseline first."""
         baseline = self.baseline
         if dataset and self.paper_data and "classes" not in baseline:
             baseline = override(self.paper_data.settings(dataset), baseline)
-        rows = [Row(BASELINE, self._config(BASELINE, baseline), self.baseline_claim)]
-        for change in self.changes:
-            settings = override(baseline, change.set)
-            if change.add:
-                settings["model"] = f"{self._config(change.name, settings).model}+{change.add}"
-            rows.append(Row(change.name, self._config(change.name, settings), change.claim))
-            if self.design == "cumulative":
-                baseline = settings
-
+        rows = [self._row(mix, baseline) for mix in self._mixes()]
+        if self.equal == "time" and not rows[0].config.minutes:
+            raise RoadsightError(f"study {self.name}: rows of equal time need a length in minutes; give --minutes")
         seen: dict[tuple[ModelSpec, str], str] = {}
-        for name, config, _ in rows:
-            meaning = resolve(config.model_name, blocks.blocks), config.model_dump_json(exclude={"model", "scale"})
-            if (twin := seen.setdefault(meaning, name)) != name:
+        for row in rows:
+            meaning = row.config.spec(blocks), row.config.model_dump_json(exclude={"model", "scale"})
+            if (twin := seen.setdefault(meaning, row.name)) != row.name:
                 raise RoadsightError(
-                    f"study {self.name}: with these settings, the row '{name}' is the same as the {twin} row"
+                    f"study {self.name}: with these settings, the row '{row.name}' is the same as the {twin} row"
                 )
+            if row.config.seed and {seed + row.config.seed for seed in self.seeds} & set(self.seeds):
+                raise RoadsightError(f"study {self.name}: the seed_offset of '{row.name}' leads to seeds in use")
         return rows
+
+    def _mixes(self) -> list[Mix]:
+        return mixes(self.design, [change.name for change in self.changes])
+
+    def _row(self, mix: Mix, settings: Mapping[str, Any]) -> Row:
+        by_name = {change.name: change for change in self.changes}
+        changes = tuple(by_name[name] for name in mix.changes)
+        for change in changes:
+            settings = override(settings, change.set)
+            if change.add:
+                settings["model"] = f"{self._config(mix.name, settings).model}+{change.add}"
+        config = self._config(mix.name, {**settings, "seed": sum(change.seed_offset for change in changes)})
+        claims = {change.name: change.claim for change in self.changes} if changes else {mix.name: self.baseline_claim}
+        return Row(mix.name, config, changes, mix.reference, claims.get(mix.name))
 
     def _config(self, row: str, settings: Mapping[str, Any]) -> TrainConfig:
         return validate(TrainConfig, settings, f"study {self.name}, row '{row}'")
@@ -118,7 +140,8 @@ def load_study(source: Address, overrides: Mapping[str, Any], baseline: Mapping[
         source = _BUILT_IN / f"{source}.yaml"
     elif not Path(source).suffix and not Path(source).is_file():
         raise RoadsightError(f"unknown study '{source}': give a YAML file or one of {', '.join(built_in_studies())}")
-    content = {"name": Path(open_file(source)[1]).stem, **read_settings(source), **overrides}
+    written = {"name": Path(open_file(source)[1]).stem, **read_settings(source)}
+    content = {**written, **overrides}
     study = validate(Study, content, source)
     # A size given for a small machine also holds for the rows whose model brings a size of its own.
     sized = {"image_size", "batch"} & baseline.keys()
@@ -128,4 +151,6 @@ def load_study(source: Address, overrides: Mapping[str, Any], baseline: Mapping[
         else change
         for change in study.changes
     ]
+    if study.design != written.get("design", Study.model_fields["design"].default):  # the claims were for other rows
+        changes = [change.model_copy(update={"claim": None}) for change in changes]
     return validate(Study, {**content, "changes": changes, "baseline": override(study.baseline, baseline)}, source)

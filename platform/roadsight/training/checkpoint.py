@@ -10,9 +10,8 @@ from roadsight.documents import check_version
 from roadsight.errors import RoadsightError
 from roadsight.inference.model_files import pack
 from roadsight.training.learner import Learner
-from roadsight.training.run import Point
+from roadsight.training.run import CHECKPOINT_FILE, Point
 
-FILE = "checkpoint.safetensors"
 _VERSION = 1
 
 
@@ -20,6 +19,7 @@ class Journal(BaseModel):
     """How far a run has come. The step also fixes the schedule and the place in the sample stream."""
 
     format_version: int = _VERSION
+    threads: int  # their number decides the order of sums
     step: int = 0
     seconds: float = 0.0
     history: list[Point] = []
@@ -28,17 +28,19 @@ class Journal(BaseModel):
 
 def save(store: Store, learner: Learner, journal: Journal) -> None:
     text = torch.frombuffer(bytearray(journal.model_dump_json().encode()), dtype=torch.uint8)
-    store.write(FILE, pack({**learner.state(), "journal": text}))
+    store.write(CHECKPOINT_FILE, pack({**learner.state(), "journal": text}))
 
 
-def resume(store: Store, learner: Learner) -> Journal:
-    if not store.exists(FILE):
-        return Journal()
+def resume(store: Store, learner: Learner, threads: int) -> Journal:
+    if not store.exists(CHECKPOINT_FILE):
+        return Journal(threads=threads)
     try:
-        tensors = safetensors.torch.load(store.read(FILE))
+        tensors = safetensors.torch.load(store.read(CHECKPOINT_FILE))
     except SafetensorError as error:
-        raise RoadsightError(f"{store.locate(FILE)} is damaged; delete it to train this run from the start") from error
+        raise RoadsightError(
+            f"{store.locate(CHECKPOINT_FILE)} is damaged; delete it to train this run from the start"
+        ) from error
     journal = Journal.model_validate_json(tensors["journal"].numpy().tobytes())
-    check_version(journal.format_version, _VERSION, store.locate(FILE))
+    check_version(journal.format_version, _VERSION, store.locate(CHECKPOINT_FILE))
     learner.restore(tensors)
     return journal

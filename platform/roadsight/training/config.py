@@ -9,8 +9,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 from data_connectors.augment.config import AugmentConfig, Fraction
 from data_connectors.dataset import class_key
 from data_connectors.relabel import LabelConfig
-from model_defs.catalog import rescaled
-from model_defs.spec import LossConfig, Scale
+from model_defs.anchors import Fitting
+from model_defs.catalog import rescaled, resolve
+from model_defs.spec import LossConfig, ModelSpec, Scale
+from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, merge
 from roadsight.training.recipes import RECIPES, Recipe
 
@@ -62,7 +64,9 @@ class TrainConfig(Frozen):
     layout: Literal["windows", "frames"] = "windows"
     image_size: _Side | None = None
     window: _Side | None = None
-    anchors: Literal["auto", "kmeans++", "kmeans", "coco"] | tuple[tuple[PositiveFloat, PositiveFloat], ...] = "auto"
+    anchors: Literal["auto", "coco"] | Fitting | tuple[tuple[PositiveFloat, PositiveFloat], ...] = "auto"
+    anchors_per_level: int = Field(3, ge=1, le=9)
+    anchor_scale: float = Field(1.0, ge=0.1, le=10)  # multiplies each anchor's sides
     seed: int = Field(0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     ema: bool = True
@@ -77,6 +81,10 @@ class TrainConfig(Frozen):
     @property
     def model_name(self) -> str:
         return rescaled(self.model, self.scale) if self.scale else self.model
+
+    def spec(self, blocks: BlockFile = NO_BLOCKS) -> ModelSpec:
+        spec = resolve(self.model_name, blocks.blocks)
+        return spec.model_copy(update={"anchors_per_level": self.anchors_per_level}) if spec.anchor_count else spec
 
     @field_validator("weights", mode="before")
     @classmethod

@@ -1,23 +1,22 @@
-"""Start a run, in this process or elsewhere, and follow it to its result."""
+"""Start runs, in this process or elsewhere, and bring each to its result or its failure."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Protocol, Self
+from collections.abc import Callable, Sequence
+from typing import Protocol, Self, TypeVar
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from data_connectors.errors import StorageError
 from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
-from roadsight.evaluation.scores import show
-from roadsight.training.run import Progress, Run, RunResult, Team
+from roadsight.training.following import OnProgress, following
+from roadsight.training.run import Calibration, Failure, Job, Run, RunPlan, RunResult, Team
 
 _log = logging.getLogger(__name__)
-_POLL_SECONDS = 1.0
 
-OnProgress = Callable[[Progress], None]
+_PIXELS_THAT_FILL_A_GPU = 4_500_000  # in one step
+_MOST_ON_A_GPU = 4
+
+T = TypeVar("T")
 
 
 class Resources(Frozen):
@@ -44,22 +43,40 @@ class Resources(Frozen):
             raise RoadsightError(f"the run needs {gpus} GPU{'s' * (gpus > 1)}, and {where} {gpus_available:g}")
         return Team(workers=self.workers, device="cuda" if gpus else "cpu")
 
+    def at_once(self, runs: Sequence[Run]) -> int:
+        """How many of these runs one team trains side by side. By default, as many small ones as fill its GPU."""
+        plans = [run.plan for run in runs]
+        if plans[0].team != Team(device="cuda"):
+            return 1
+        if self.runs_per_gpu or not all(plan.blueprint.spec.is_static for plan in plans):
+            return self.runs_per_gpu or 1  # steps that are not replayed need the whole interpreter
+        return min(max(_PIXELS_THAT_FILL_A_GPU // max(plan.pixels_per_step for plan in plans), 1), _MOST_ON_A_GPU)
+
 
 class Launcher(Protocol):
     team: Team
 
-    def launch(self, runs: Sequence[Run]) -> None:
-        """Start the runs in order, and return once each has its result in its folder."""
+    def expect(self, runs: Sequence[Run]) -> None:
+        """Say which runs are to come, or ones like them, so that the hardware is shared out between that many."""
+
+    def launch(self, jobs: Sequence[Job]) -> None:
+        """Start the jobs in order, and return once each is done or has a failure in its folder."""
+
+    def measure(self, work: Callable[[], T]) -> T:
+        """Once training is over: do some work on the kind of device that trained."""
 
 
 class InProcess:
     def __init__(self, resources: Resources) -> None:
         import torch  # not before it is needed: it takes seconds
 
+        self.resources = resources
         self.team = resources.team(torch.cuda.device_count(), "this machine has")
-        self.runs_per_gpu = resources.runs_per_gpu
 
-    def launch(self, runs: Sequence[Run]) -> None:
+    def expect(self, runs: Sequence[Run]) -> None:
+        """Whatever their number, each run has all the CPUs."""
+
+    def launch(self, jobs: Sequence[Job]) -> None:
         import torch
 
         from roadsight.training.scheduler import train
@@ -68,64 +85,51 @@ class InProcess:
         device = (
             torch.device("cuda", torch.cuda.current_device()) if self.team.device == "cuda" else torch.device("cpu")
         )
-        train(runs, Worker(device, cpus=torch.get_num_threads()), self.runs_per_gpu)
+        train([jobs], Worker(device, cpus=torch.get_num_threads()), self.resources.at_once([job.run for job in jobs]))
+
+    def measure(self, work: Callable[[], T]) -> T:
+        return work()
 
 
-def complete(runs: Sequence[Run], launcher: Launcher, on_progress: OnProgress | None = None) -> list[RunResult]:
-    """Train the new runs, resume the interrupted ones, and reuse the finished ones."""
+def prepare(run: Run) -> None:
+    """Make a run's folder ready for another attempt."""
+    run.plan.save(run.store)
+    run.store.delete(Failure.FILE)
+
+
+def calibrate(runs: Sequence[Run], launcher: Launcher) -> list[int | Failure]:
+    """Each run's number of steps. A length in minutes is timed once, and then stays."""
+    if jobs := [Job(run, until=0) for run in runs if run.plan.steps is None and not Job(run, until=0).is_done()]:
+        _log.info("Timing a few steps")
+        for job in jobs:
+            prepare(job.run)
+        launcher.launch(jobs)
+    return [run.plan.steps or Failure.find(run.store) or Calibration.load(run.store).steps for run in runs]
+
+
+def complete(
+    runs: Sequence[Run], launcher: Launcher, on_progress: OnProgress | None = None
+) -> list[RunResult | Failure]:
+    """Train the new runs, resume the interrupted and the failed ones, and reuse the finished ones."""
     pending = [run for run in runs if not run.is_finished()]
     if reused := [run.name for run in runs if run not in pending]:
         _log.info("Reusing what has finished: %s", ", ".join(reused))
     if pending:
         if held_out := pending[0].dataset.held_out():
             _log.info("The data has no val split, so %d images are held out", len(held_out))
+        # An interrupted study shares out the CPUs as it did before, and so ends with the same weights.
+        launcher.expect(runs if any(run.store.exists(RunPlan.FILE) for run in pending) else pending)
         for run in pending:
-            run.plan.save(run.store)
-        with _following(pending, on_progress):
-            launcher.launch(pending)
-    # The stored address is out of date if the folder has moved.
-    results = [RunResult.load(run.store).model_copy(update={"model": run.model_store.address}) for run in runs]
-    if unreadable := sorted({key for result in results for key in result.unreadable}):
+            prepare(run)
+        with following(pending, on_progress):
+            launcher.launch([Job(run) for run in pending])
+    outcomes = [_outcome(run) for run in runs]
+    if unreadable := sorted({key for item in outcomes if isinstance(item, RunResult) for key in item.unreadable}):
         _log.warning("Left out %d damaged images: %s", len(unreadable), ", ".join(unreadable))
-    return results
+    return outcomes
 
 
-@contextmanager
-def _following(runs: Sequence[Run], on_progress: OnProgress | None) -> Iterator[None]:
-    """Tell of each run in turn from its files, which read the same wherever the workers are."""
-    stopped = threading.Event()
-    headlines = [_headline(run) for run in runs]
-
-    def follow(run: Run) -> RunResult | None:
-        seen, result, is_last_look = None, None, False
-        while result is None and not is_last_look:
-            is_last_look = stopped.wait(_POLL_SECONDS)
-            with suppress(StorageError):  # not there yet; a real fault of the storage stops the run itself
-                result = RunResult.find(run.store)
-                if on_progress and (progress := Progress.load(run.store)) != seen:
-                    on_progress(seen := progress)
-        return result
-
-    def follow_all() -> None:
-        for number, (run, headline) in enumerate(zip(runs, headlines, strict=True), 1):
-            _log.info("%s%s", f"[{number}/{len(runs)}] " * (len(runs) > 1), headline)
-            if (result := follow(run)) is None:
-                return
-            _log.info("AP %s%s", show(result.scores.AP), " (synthetic)" * result.scores.synthetic)
-
-    follower = threading.Thread(target=follow_all, daemon=True)
-    follower.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        follower.join()
-
-
-def _headline(run: Run) -> str:
-    plan = run.plan
-    verb = "Resuming" if run.store.exists(Progress.FILE) else "Starting"
-    samples = f"{plan.batch} samples of {plan.framing.width}x{plan.framing.height} a step"
-    team = f"{plan.team.workers} {plan.team.device} worker{'s' * (plan.team.workers > 1)}"
-    start = f"\n{plan.start.summary()}" if plan.start else ""
-    return f"{verb} run {run.name}: {plan.blueprint.name}, seed {plan.config.seed}, {samples}, {team}{start}"
+def _outcome(run: Run) -> RunResult | Failure:
+    result = RunResult.find(run.store)
+    # The stored address is out of date if the folder has moved.
+    return result.model_copy(update={"model": run.model_store.address}) if result else Failure.load(run.store)

@@ -13,7 +13,8 @@ from torch import Tensor
 from model_defs.cost import cost
 from model_defs.detector import LOSS_TERMS
 from roadsight.errors import RoadsightError
-from roadsight.evaluation.dataset_scoring import evaluate, require_mostly_readable
+from roadsight.evaluation.dataset_scoring import detect_on, evaluate, require_mostly_readable
+from roadsight.evaluation.diagnosis import diagnose
 from roadsight.evaluation.scores import Scores
 from roadsight.inference.card import Lineage, Validation, read_model
 from roadsight.inference.model_files import pack, save_model
@@ -24,7 +25,7 @@ from roadsight.training.calibration import planned_steps
 from roadsight.training.frames import Frames
 from roadsight.training.learner import Learner
 from roadsight.training.recorder import Recorder
-from roadsight.training.run import Point, Run, RunResult
+from roadsight.training.run import Job, Point, Run, RunResult, discard_checkpoint
 from roadsight.training.worker import Worker
 
 _MOST_VALIDATIONS = 10
@@ -38,24 +39,30 @@ class _Habits(NamedTuple):
 _HABITS = {"cpu": _Habits(10, 10), "cuda": _Habits(50, 400)}
 
 
-def training_steps(run: Run, worker: Worker, frames: Frames) -> Iterator[None]:
-    """Bring `run` to its last step, pausing after each, and leave its model and result in its folder."""
+def training_steps(job: Job, worker: Worker, frames: Frames) -> Iterator[None]:
+    """Do the job, yielding after each step. A run that reaches its end has its model and result in its folder."""
+    run = job.run
+    torch.set_num_threads(worker.cpus)
     batches, habits = Batches(run, worker, frames), _HABITS[worker.device.type]
     steps = planned_steps(run, worker, batches)
+    if job.until == 0:
+        return
     learner = Learner(run, worker.device)
-    journal = checkpoint.resume(run.store, learner)
-    validations = _validation_steps(run, steps, habits)
+    journal = checkpoint.resume(run.store, learner, worker.cpus)
+    torch.set_num_threads(min(journal.threads, worker.cpus))
+    stop = min(max(job.until or steps, journal.step + 1), steps)
+    validations = (_validation_steps(run, steps, habits) | {stop}) - {steps}
     images = len(batches.stream.records)
 
     with closing(Recorder(run.store, learner, journal, steps)) if worker.leads else nullcontext() as recorder:
         losses: list[Tensor] = []
         since = time.perf_counter()
-        for batch in batches.of(range(journal.step, steps), steps):
+        for batch in batches.of(range(journal.step, stop), steps):
             losses.append(learner.step(batch, journal.step, steps))
             journal.step += 1
             journal.unreadable.update(batch.unreadable)
             yield
-            if journal.step % habits.steps_per_review and journal.step < steps:
+            if journal.step % habits.steps_per_review and journal.step < stop:
                 continue
 
             terms = _review(losses, learner, journal, worker)
@@ -68,9 +75,11 @@ def training_steps(run: Run, worker: Worker, frames: Frames) -> Iterator[None]:
                 if journal.step in validations:
                     predictor = Predictor(copy.deepcopy(learner.average.model), run.plan.blueprint, worker.device)
                     values |= _curve_values(evaluate(predictor, run.dataset))
-                recorder.record(Point(step=journal.step, values=values), loss=sum(terms.values()))
+                recorder.record(Point(step=journal.step, values=values), is_last=journal.step == stop)
             since = time.perf_counter()
 
+        if stop < steps:
+            return
         digests = worker.gather(hashlib.sha256(pack(dict(learner.model.named_parameters()))).hexdigest())
         if recorder:
             _finish(run, learner, recorder, digests)
@@ -90,7 +99,7 @@ def _review(losses: list[Tensor], learner: Learner, journal: checkpoint.Journal,
 def _validation_steps(run: Run, steps: int, habits: _Habits) -> set[int]:
     """Where to validate along the way. The saved model is scored in any case."""
     framing = run.plan.framing
-    trained = steps * run.plan.batch * framing.width * framing.height
+    trained = steps * run.plan.pixels_per_step
     sizes = [(record.width, record.height) for record in run.dataset.split("val")]
     validated = sum(width * height * framing.scaling.for_frame(width, height) ** 2 for width, height in sizes)
     parts = min(int(trained / validated / habits.trained_pixels_per_validated), _MOST_VALIDATIONS)
@@ -117,7 +126,9 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
     save_model(run.model_store, learner.average.model, plan.blueprint, lineage)
     # Scored from the saved files, so that the figures are those of the model that will be served.
     stored = read_model(run.model_store)
-    scores = evaluate(Predictor.load(stored, run.blocks, learner.device), run.dataset)
+    findings = detect_on(Predictor.load(stored, run.blocks, learner.device), run.dataset)
+    scores, diagnosis = diagnose(findings)
+    diagnosis.save(run.store)
     validation = Validation(**scores.model_dump(include=set(Validation.model_fields)))
     stored.card.model_copy(update={"validation": validation}).save(run.model_store)
     recorder.record_last(Point(step=journal.step, values=_curve_values(scores)))
@@ -125,6 +136,7 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
     RunResult(
         run=run.name,
         model=run.model_store.address,
+        seed=plan.config.seed,
         steps=journal.step,
         seconds=journal.seconds,
         parameters=parameters,
@@ -135,4 +147,4 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
         worker_weights=tuple(digests),
         history=tuple(journal.history),
     ).save(run.store)
-    run.store.delete(checkpoint.FILE)
+    discard_checkpoint(run.store)

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,6 @@ from data_connectors.order import choose_pace
 from data_connectors.relabel import relabel, require_classes
 from data_connectors.storage import Store, open_store
 from model_defs.anchors import covered_share, fit_anchors, published_anchors
-from model_defs.catalog import resolve
 from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import validate
@@ -33,7 +33,7 @@ _LEAST_LOADED_SHARE = 0.01
 
 
 def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
-    spec = resolve(config.model_name, blocks.blocks)
+    spec = config.spec(blocks)
     start = read_start(config.weights) if config.weights else None
     dataset = _labelled_as_asked(dataset, config)
     records = dataset.split("train")
@@ -50,11 +50,12 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
         raise RoadsightError("sync_batch_norm needs GPUs: PyTorch has none for CPUs")
     steps = _steps(config, len(records) / batch)
 
+    anchors = _anchors(config, spec, object_sizes(records, framing.scaling), start)
     fields = {
         "name": config.model_name,
         "spec": spec,
         "classes": dataset.classes,
-        "anchors": _anchors(config, spec, object_sizes(records, framing.scaling), start),
+        "anchors": [(width * config.anchor_scale, height * config.anchor_scale) for width, height in anchors],
         "scaling": framing.scaling,
         "context": max(framing.width, framing.height),
         "sizes": measure_sizes(records),
@@ -77,9 +78,18 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
         start=_rehearsed(blueprint, blocks, start),
         code=_code_fingerprint() + (blocks.digest if spec.user_blocks else ""),
     )
-    decisive = plan.model_dump_json(exclude={"data": {"address"}, "config": {"weights"}})
-    name = hashlib.sha256(decisive.encode()).hexdigest()[:16]
-    return Run(name, plan, dataset, out.child(f"runs/{name}"), blocks, start)
+    return _named(Run("", plan, dataset, out, blocks, start))
+
+
+def reseeded(run: Run, seed: int) -> Run:
+    """The same run on another seed. No automatic choice depends on the seed, so none is made again."""
+    config = run.plan.config.model_copy(update={"seed": seed})
+    return _named(replace(run, plan=run.plan.model_copy(update={"config": config})))
+
+
+def _named(run: Run) -> Run:
+    decisive = run.plan.model_dump_json(exclude={"data": {"address"}, "config": {"weights"}})
+    return replace(run, name=hashlib.sha256(decisive.encode()).hexdigest()[:16])
 
 
 def read_start(address: str) -> StoredModel:
@@ -147,9 +157,12 @@ def _anchors(
     if config.anchors == "auto" and start and start.card.blueprint.spec.strides == spec.strides:
         # The starting head has learnt its boxes against these, so they stay while they suit the data.
         known = start.card.blueprint.anchors
-        if known and covered_share(sizes, np.array(known), _CLOSE_RATIO) >= _LEAST_COVERED_SHARE:
+        if (
+            len(known) == spec.anchor_count
+            and covered_share(sizes, np.array(known), _CLOSE_RATIO) >= _LEAST_COVERED_SHARE
+        ):
             return known
-    return fit_anchors(sizes, spec.anchor_count, plus_plus=config.anchors != "kmeans")
+    return fit_anchors(sizes, spec.anchor_count, "kmeans++" if config.anchors == "auto" else config.anchors)
 
 
 @functools.cache

@@ -25,17 +25,19 @@ class Recorder:
         # The first checkpoint comes at once, so that storage which cannot take one fails the run early.
         self._next_progress = self._next_checkpoint = self._started
 
-    def record(self, point: Point, loss: float) -> None:
+    def record(self, point: Point, is_last: bool) -> None:
+        """`is_last` before the run ends or pauses."""
         history, now = self.journal.history, time.monotonic()
         self._curves.add(point)
-        is_last = point.step == self.steps
         is_validation = any(name.startswith("val") for name in point.values)
         if is_last or is_validation or not history or point.step - history[-1].step >= self.steps / _MOST_LOSS_POINTS:
             history.append(point)
         if is_last or now >= self._next_progress:
             pace = (now - self._started) / (point.step - self._first_step)
             left = pace * (self.steps - point.step)
-            Progress(step=point.step, steps=self.steps, loss=loss, seconds_left=left).save(self.store)
+            Progress(
+                step=point.step, steps=self.steps, loss=point.loss, seconds_left=left, time=time.time(), history=history
+            ).save(self.store)
             self._next_progress = now + _PROGRESS_SECONDS
         if is_last or now >= self._next_checkpoint:
             checkpoint.save(self.store, self.learner, self.journal)

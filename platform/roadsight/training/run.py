@@ -1,8 +1,10 @@
 """A run's folder, and the files in it."""
 
+import functools
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from data_connectors.dataset import Dataset
 from data_connectors.framing import Framing
@@ -11,10 +13,12 @@ from data_connectors.storage import Store
 from data_connectors.stream import SampleStream
 from model_defs.user_blocks import BlockFile
 from roadsight.documents import Frozen, Stored
-from roadsight.errors import RoadsightError
+from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
 from roadsight.inference.card import Blueprint, DataOrigin, ModelCard, StoredModel, copy_model
 from roadsight.training.config import TrainConfig
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 class Team(Frozen):
@@ -58,12 +62,32 @@ class RunPlan(Stored):
     start: Start | None
     code: str
 
+    @property
+    def pixels_per_step(self) -> int:
+        return self.batch * self.framing.width * self.framing.height
+
 
 class Calibration(Stored):
     FILE = "calibration.json"
 
     seconds_per_step: float
     steps: int
+
+
+class Point(Frozen):
+    """Figures at one step of a run, by their TensorBoard names."""
+
+    step: int
+    values: dict[str, float]
+
+    @property
+    def AP(self) -> float | None:
+        return self.values.get("val/AP", self.values.get("val_synthetic/AP"))
+
+    @property
+    def loss(self) -> float | None:
+        terms = [value for name, value in self.values.items() if name.startswith("loss/")]
+        return sum(terms) if terms else None
 
 
 class Progress(Stored):
@@ -73,13 +97,26 @@ class Progress(Stored):
     steps: int
     loss: float
     seconds_left: float
+    time: float  # when it was written, in seconds since 1970
+    history: tuple[Point, ...]
 
 
-class Point(Frozen):
-    """Figures at one step of a run, by their TensorBoard names."""
+class Failure(Stored):
+    """Why a run's latest attempt failed. The next attempt removes it."""
 
-    step: int
-    values: dict[str, float]
+    FILE = "failure.json"
+
+    cause: str
+    traceback: str | None = None  # where the cause is not one that we explain
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, USER_ERRORS):
+            return cls(cause=str(error))
+        return cls(cause=f"{type(error).__name__}: {error}", traceback="".join(traceback.format_exception(error)))
+
+    def error(self) -> RoadsightError:
+        return RoadsightError(self.traceback or self.cause)
 
 
 class RunResult(Stored):
@@ -87,6 +124,7 @@ class RunResult(Stored):
 
     run: str
     model: str  # its address
+    seed: int
     steps: int
     seconds: float  # spent in training steps
     parameters: int
@@ -103,9 +141,13 @@ class Run:
     name: str
     plan: RunPlan
     dataset: Dataset
-    store: Store
+    out: Store
     blocks: BlockFile
     start: StoredModel | None
+
+    @functools.cached_property
+    def store(self) -> Store:
+        return run_store(self.out, self.name)
 
     @property
     def model_store(self) -> Store:
@@ -117,6 +159,34 @@ class Run:
 
     def is_finished(self) -> bool:
         return self.store.exists(RunResult.FILE)
+
+
+class Job(NamedTuple):
+    """Train a run to its end, or pause at step `until` with a checkpoint and a score. 0 only calibrates."""
+
+    run: Run
+    until: int | None = None
+
+    def is_done(self) -> bool:
+        if self.until == 0:
+            return self.run.store.exists(Calibration.FILE)
+        return self.run.is_finished() if self.until is None else score_by(self.run.store, self.until) is not None
+
+
+def run_store(out: Store, name: str) -> Store:
+    return out.child(f"runs/{name}")
+
+
+def discard_checkpoint(run: Store) -> None:
+    run.delete(CHECKPOINT_FILE)
+    run.discard_drafts()
+
+
+def score_by(run: Store, step: int) -> float | None:
+    """A run's first val AP at or after `step`, if it has come that far."""
+    state = RunResult.find(run) or Progress.find(run)
+    scores = (point.AP for point in (state.history if state else ()) if point.step >= step)
+    return next((score for score in scores if score is not None), None)
 
 
 def require_replaceable_model(out: Store) -> None:
@@ -131,5 +201,5 @@ def require_replaceable_model(out: Store) -> None:
 def publish(result: RunResult, out: Store) -> str:
     """Make a finished run's model the one at `out/model`, and return that address."""
     target = out.child("model")
-    copy_model(out.child(f"runs/{result.run}/model"), target)
+    copy_model(run_store(out, result.run).child("model"), target)
     return target.address

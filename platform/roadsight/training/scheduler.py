@@ -1,71 +1,84 @@
-"""Train a worker's runs: one after another, or on a GPU several at a time."""
+"""Do a worker's jobs: one after another, or on a GPU several at a time."""
 
 import logging
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 
 import torch
 
+from data_connectors.errors import StorageError
 from roadsight.errors import RoadsightError
 from roadsight.inference.hardware import keep_freed_memory
 from roadsight.training.frames import Frames
 from roadsight.training.loop import training_steps
 from roadsight.training.memory import is_out_of_memory, too_large_message
-from roadsight.training.run import Run
+from roadsight.training.run import Failure, Job
 from roadsight.training.worker import Worker
 
 _log = logging.getLogger(__name__)
 
-_PIXELS_THAT_FILL_A_GPU = 4_500_000  # in one step
-_MOST_AT_ONCE = 4
 
-
-def train(runs: Sequence[Run], worker: Worker, at_once: int | None = None) -> None:
-    """The runs share a dataset. By default, as many small ones go side by side as fill the GPU."""
+def train(rounds: Iterable[Sequence[Job]], worker: Worker, at_once: int = 1) -> None:
+    """The jobs share a dataset. Each round is done before the next is asked for."""
     keep_freed_memory()
-    with closing(Frames(runs[0].dataset.store, worker.device)) as frames:
-        if worker.device.type == "cuda":
-            _train_on_gpu(runs, worker, frames, 1 if worker.count > 1 else at_once or _fitting_at_once(runs))
-            return
-        for run in runs:
-            deque(training_steps(run, worker, frames), maxlen=0)
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        frames = None
+        for jobs in rounds:
+            frames = frames or stack.enter_context(closing(Frames(jobs[0].run.dataset.store, worker.device)))
+            if worker.device.type == "cuda":
+                is_timed = any(job.run.plan.steps is None for job in jobs)  # and so needs the whole GPU
+                _train_on_gpu(jobs, worker, frames, 1 if is_timed else at_once)
+                continue
+            for job in jobs:
+                deque(_steps_or_failure(job, worker, frames), maxlen=0)
 
 
-def _fitting_at_once(runs: Sequence[Run]) -> int:
-    plans = [run.plan for run in runs]
-    if any(plan.steps is None or not plan.blueprint.spec.is_static for plan in plans):
-        return 1  # a length in minutes needs the whole GPU, and steps that are not replayed need the whole interpreter
-    pixels = max(plan.batch * plan.framing.width * plan.framing.height for plan in plans)
-    return min(max(_PIXELS_THAT_FILL_A_GPU // pixels, 1), _MOST_AT_ONCE)
+def _steps_or_failure(job: Job, worker: Worker, frames: Frames) -> Generator[None]:
+    """A fault of one run is written to its folder, and the worker goes on. Any other is raised."""
+    try:
+        yield from training_steps(job, worker, frames)
+    except (StorageError, torch.AcceleratorError):
+        raise
+    except Exception as error:
+        if worker.device.type == "cuda" and isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise
+        _fail(job, worker, error)
 
 
-def _train_on_gpu(runs: Sequence[Run], worker: Worker, frames: Frames, at_once: int) -> None:
-    while pending := [run for run in runs if not run.is_finished()]:
+def _fail(job: Job, worker: Worker, error: Exception) -> None:
+    if worker.count > 1:  # the others may be waiting for this one, so the whole team must be replaced
+        raise error
+    Failure.of(error).save(job.run.store)
+
+
+def _train_on_gpu(jobs: Sequence[Job], worker: Worker, frames: Frames, at_once: int) -> None:
+    while pending := [job for job in jobs if not (job.is_done() or job.run.store.exists(Failure.FILE))]:
         at_once = min(at_once, len(pending))
+        started: list[Job] = []
         try:
             with torch.cuda.device(worker.device):
-                return _take_turns(pending, worker, frames, at_once)
+                return _take_turns(pending, started, worker, frames, at_once)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
         frames.free_device()  # only here does the traceback let go of the memory
         if at_once == 1:
-            raise RoadsightError(
-                too_large_message(next(run for run in pending if not run.is_finished()), worker, frames)
-            )
-        at_once //= 2
-        _log.warning("The GPU is out of memory; going on from the checkpoints, %d at a time", at_once)
+            _fail(started[-1], worker, RoadsightError(too_large_message(started[-1].run, worker, frames)))
+        else:
+            at_once //= 2
+            _log.warning("The GPU is out of memory; going on from the checkpoints, %d at a time", at_once)
     return None
 
 
-def _take_turns(runs: Sequence[Run], worker: Worker, frames: Frames, at_once: int) -> None:
+def _take_turns(jobs: Sequence[Job], started: list[Job], worker: Worker, frames: Frames, at_once: int) -> None:
     """Each lane queues a step on a stream of its own, and the GPU overlaps them. Processes would only take turns."""
-    waiting = deque(runs)
 
     def lane() -> Generator[None]:
-        while waiting:
-            yield from training_steps(waiting.popleft(), worker, frames)
+        while len(started) < len(jobs):
+            started.append(jobs[len(started)])
+            yield from _steps_or_failure(started[-1], worker, frames)
 
     with ExitStack() as stack:
         lanes = deque((stack.enter_context(closing(lane())), torch.cuda.Stream()) for _ in range(at_once))

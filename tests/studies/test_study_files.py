@@ -1,8 +1,6 @@
-import json
 from pathlib import Path
 
 import pytest
-import yaml
 
 import roadsight
 from data_connectors.reader import open_dataset
@@ -11,54 +9,9 @@ from model_defs.catalog import resolve
 from roadsight.studies.study import built_in_studies, load_study
 from roadsight.training.planning import plan_run
 from roadsight.training.run import Team
-from tests.support import TINY, write_files
+from tests.support import study_file, write_files
 
 KITTI_CLASSES = ["Car", "Cyclist", "Pedestrian", "Person_sitting", "Van", "DontCare"]
-MARKUP = "<script>alert(1)</script>|x"
-
-
-def study_file(folder, **content):
-    (folder / "study.yaml").write_text(yaml.safe_dump({"baseline": TINY, "changes": ["p2"], "seeds": [0], **content}))
-    return folder / "study.yaml"
-
-
-def test_a_study_finds_a_planted_harm_and_keeps_the_winner(scenes, tmp_path):
-    harm = {"name": MARKUP, "set": {"optimizer": {"learning_rate": 1e-7}}}
-    study = study_file(tmp_path, baseline={"steps": 80, "window": 96, "batch": 8}, changes=[harm], seeds=[0, 1])
-    result = roadsight.ablate(study, data=scenes, out=tmp_path / "out", use_ray=False)
-
-    baseline, harmed = result.rows
-    assert result.winner == "baseline"
-    assert baseline.mean() > harmed.mean()
-    assert baseline.runs[0].scores != baseline.runs[1].scores
-    assert max(baseline.figures("AP")) == roadsight.evaluate(result.model, scenes).AP
-
-    page, table = Path(result.report).read_text(), (tmp_path / "out/table.md").read_text()
-    assert "&lt;script&gt;" in page
-    assert r"\<script\>alert(1)\</script\>\|x" in table
-    for text in (page, table):
-        assert "<script>" not in text
-        assert "synthetic" in text
-        assert f"{baseline.mean():.3f}" in text
-
-
-def test_rows_get_equal_steps_when_the_length_is_in_minutes(cli, scenes, tmp_path):
-    arguments = (
-        "ablate",
-        study_file(tmp_path),
-        "--data",
-        scenes,
-        "--out",
-        tmp_path,
-        "--minutes",
-        0.02,
-        "--no-ray",
-        "--json",
-    )
-    first = json.loads(cli(*arguments))
-    assert len({run["steps"] for row in first["rows"] for run in row["runs"]}) == 1
-    assert [row["model"] for row in first["rows"]] == ["yolov5n", "yolov5n+p2"]
-    assert json.loads(cli(*arguments)) == first
 
 
 @pytest.mark.parametrize(
@@ -69,6 +22,11 @@ def test_rows_get_equal_steps_when_the_length_is_in_minutes(cli, scenes, tmp_pat
         ({"changes": [{"name": "nothing"}]}, "same as the baseline"),
         ({"changes": [{"name": "longer", "set": {"steps": 9}}]}, "all rows share their steps"),
         ({"changes": [{"name": "typo", "set": {"bacth": 9}}]}, "row 'typo': unknown key 'bacth'"),
+        ({"changes": []}, "needs `changes`, or `predictions`"),
+        ({"design": "factorial", "changes": list("abcdefg")}, "up to 6 changes"),
+        ({"changes": [{"name": "control", "seed_offset": 1}], "seeds": [0, 1]}, "leads to seeds in use"),
+        ({"equal": "time"}, "need a length in minutes"),
+        ({"promote": "../up"}, "cannot name a model"),
         ({"sedes": [1]}, "the nearest is 'seeds'"),
     ],
 )
@@ -76,6 +34,31 @@ def test_bad_studies_are_refused_before_any_work(tmp_path, content, cause):
     with pytest.raises(roadsight.USER_ERRORS, match=cause):
         roadsight.ablate(study_file(tmp_path, **content), data="synthetic", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("design", "rows"),
+    [
+        ("one-at-a-time", [("p2", "+p2", "baseline"), ("cam", "+cam", "baseline")]),
+        ("cumulative", [("p2", "+p2", "baseline"), ("cam", "+p2+cam", "p2")]),
+        (
+            "leave-one-out",
+            [
+                ("all changes", "+p2+cam", "baseline"),
+                ("without p2", "+cam", "all changes"),
+                ("without cam", "+p2", "all changes"),
+            ],
+        ),
+        ("factorial", [("p2", "+p2", "baseline"), ("cam", "+cam", "baseline"), ("p2 + cam", "+p2+cam", "baseline")]),
+    ],
+)
+def test_each_design_has_its_rows_and_references(design, rows):
+    _, *made = load_study("p2", {"design": design, "changes": ["p2", "cam"]}, {}).rows()
+    assert [(row.name, row.config.model.removeprefix("yolov5n"), row.reference) for row in made] == rows
+
+
+def test_a_papers_claims_are_not_shown_beside_another_design():
+    assert not any(row.claim for row in load_study("song", {"design": "one-at-a-time"}, {}).rows()[1:])
 
 
 def test_the_example_study_is_valid():

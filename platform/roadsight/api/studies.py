@@ -1,0 +1,143 @@
+"""Ablations and sweeps."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from data_connectors.storage import Address, Store
+from roadsight.api import registry as models
+from roadsight.api.inputs import open_data, read_blocks
+from roadsight.api.launching import launching, launching_on_ray, open_output, read_resources
+from roadsight.errors import RoadsightError
+from roadsight.registry.names import check_name
+
+if TYPE_CHECKING:
+    from data_connectors.dataset import Dataset
+    from roadsight.studies.experiment import Experiment
+    from roadsight.studies.ledger import SweepResult
+    from roadsight.studies.results import StudyResult
+    from roadsight.training.following import OnProgress
+
+_log = logging.getLogger(__name__)
+
+_PRESENT = "present model"
+
+
+def ablate(
+    study: Address = "demo",
+    *,
+    data: Address | None = None,
+    out: Address | None = None,
+    format: str | None = None,
+    blocks: Address | None = None,
+    changes: Sequence[str] | None = None,
+    design: str | None = None,
+    seeds: Sequence[int] | None = None,
+    predictions: Address | None = None,
+    max_latency_ms: float | None = None,
+    promote: str | None = None,
+    registry: Address | None = None,
+    num_workers: int | None = None,
+    gpus: int | None = None,
+    address: str | None = None,
+    runs_per_gpu: int | None = None,
+    use_ray: bool = True,
+    on_progress: OnProgress | None = None,
+    **baseline: Any,
+) -> StudyResult:
+    """Run a built-in study or a study file. Writes tables, a report and the winner's model to `out`.
+
+    `baseline` holds training settings that replace the study's own.
+    """
+    from roadsight.reports.study_report import write_report
+    from roadsight.studies.runner import run_study
+    from roadsight.studies.study import load_study
+
+    given = _given(data=data, format=format, promote=promote, changes=changes, design=design, seeds=seeds)
+    given |= _given(max_latency_ms=max_latency_ms, predictions=predictions and {_PRESENT: os.fspath(predictions)})
+    checked = load_study(study, given, baseline)
+    block_file = read_blocks(blocks)
+    checked.rows(blocks=block_file)
+    resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
+    dataset, store = _open(checked, data, out)
+    with launching(resources, use_ray) as launcher:
+        result = run_study(checked, dataset, store, launcher, block_file, on_progress)
+    write_report(result, dataset, store)
+    _promote(result.model, checked.promote, registry)
+    return result
+
+
+def tune(
+    sweep: Address = "default",
+    *,
+    data: Address | None = None,
+    out: Address | None = None,
+    format: str | None = None,
+    blocks: Address | None = None,
+    trials: int | None = None,
+    promote: str | None = None,
+    registry: Address | None = None,
+    num_workers: int | None = None,
+    gpus: int | None = None,
+    address: str | None = None,
+    runs_per_gpu: int | None = None,
+    **baseline: Any,
+) -> SweepResult:
+    """Search the default space or a sweep file's. Writes a report, the best settings and their model to `out`.
+
+    The same call resumes the sweep, and one with more `trials` extends it. `baseline` holds training settings that
+    replace the sweep's own.
+    """
+    from roadsight.studies.sweep import load_sweep
+
+    checked = load_sweep(sweep, _given(data=data, format=format, promote=promote, trials=trials), baseline)
+    block_file = read_blocks(blocks)
+    checked.check(block_file)
+    resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
+    dataset, store = _open(checked, data, out)
+
+    from roadsight.cluster.tuning import run_trials
+    from roadsight.studies.sampling import Sampling
+    from roadsight.studies.search import Search
+
+    with launching_on_ray(resources) as launcher:
+        search = Search(checked, dataset, store, launcher, block_file)
+        if search.trials_left:
+            run_trials(search, launcher.crew)
+    result = search.conclude(Sampling(search.state).importance())
+
+    from roadsight.reports.sweep_report import write_sweep_report
+
+    write_sweep_report(result, store)
+    _promote(result.model, checked.promote, registry)
+    return result
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    given = {key: value for key, value in options.items() if value is not None}
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+
+
+def _open(experiment: Experiment, data: Address | None, out: Address | None) -> tuple[Dataset, Store]:
+    from data_connectors.synthetic import Scenes, generate
+    from roadsight.studies.experiment import SYNTHETIC
+
+    if (source := experiment.data) is None:
+        raise RoadsightError(f"'{experiment.name}' names no data; give --data")
+    if experiment.promote:
+        check_name(experiment.promote)
+    store = open_output(out or f"runs/{experiment.name}")
+    if source == SYNTHETIC and not (data and Path(data).is_dir()):
+        generate(store.child(SYNTHETIC), Scenes())
+        source = store.locate(SYNTHETIC)
+    return open_data(source, experiment.format), store
+
+
+def _promote(model: str | None, name: str | None, registry: Address | None) -> None:
+    if model and name:
+        release = models.promote(model, name, registry=registry)
+        _log.info("Promoted the winner to %s@%d, now %s", name, release.version.number, release.alias)

@@ -1,0 +1,77 @@
+"""What each Ray Train worker runs: it joins its lane, and does jobs from the desk until there are no more."""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, TypedDict
+
+import ray
+
+from data_connectors.errors import StorageError
+from roadsight.cluster.shape import Shape
+from roadsight.training.run import Job, Run, RunPlan
+
+COLLECTIVE_TIMEOUT = timedelta(hours=4)  # the other workers wait this long while the first one validates
+
+
+class Brief(TypedDict):
+    desk: Any
+    crew: int
+    shape: Shape
+    at_once: int
+
+
+def work(brief: Brief) -> None:
+    from ray.train import get_context
+    from ray.train.torch import get_device
+
+    from roadsight.training.scheduler import train
+    from roadsight.training.worker import Worker
+
+    threading.Thread(target=_end_with, args=[brief["desk"]], daemon=True).start()
+    shape = brief["shape"]
+    lane, rank = divmod(get_context().get_world_rank(), shape.workers)
+    if shape.lanes > 1 and shape.workers > 1:
+        _leave_the_other_lanes(lane, rank, shape.workers)
+    train(_rounds(brief, lane, rank), Worker(get_device(), shape.cpus, rank, shape.workers), brief["at_once"])
+
+
+def _rounds(brief: Brief, lane: int, rank: int) -> Iterator[list[Job]]:
+    for turn in itertools.count():
+        asked = brief["desk"].take.remote(brief["crew"], lane, turn, rank == 0, brief["shape"].lanes, brief["at_once"])
+        jobs = [Job(ray.get(shelf)[ticket.run], ticket.until) for ticket, shelf in ray.get(asked)]
+        if not jobs:
+            return
+        if turn == 0:
+            _require_shared_storage(jobs[0].run)
+        yield jobs
+
+
+def _end_with(desk: Any) -> None:
+    """The desk goes when its caller is interrupted or dies. A worker that went on would race the next attempt."""
+    ray.wait([desk.last.remote()])
+    os._exit(1)
+
+
+def _leave_the_other_lanes(lane: int, rank: int, workers: int) -> None:
+    """Ray Train puts all workers in one process group. Each lane needs its own as the default."""
+    from torch import distributed
+    from torch._C._distributed_c10d import PrefixStore
+
+    backend = distributed.get_backend()
+    store = PrefixStore(f"lane-{lane}", distributed.distributed_c10d._get_default_store())
+    distributed.destroy_process_group()
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=COLLECTIVE_TIMEOUT)
+
+
+def _require_shared_storage(run: Run) -> None:
+    for store, key in ((run.store, RunPlan.FILE), (run.dataset.store, run.dataset.records[0].key)):
+        try:
+            store.read(key, first_bytes=1)
+        except StorageError as error:
+            raise StorageError(
+                f"the worker on {ray.util.get_node_ip_address()} cannot see {store.address} ({error}). "
+                "Every node needs the same folders, or s3:// addresses and credentials for them"
+            ) from error

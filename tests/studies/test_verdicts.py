@@ -1,0 +1,118 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from roadsight.evaluation.dataset_scoring import Matching
+from roadsight.evaluation.diagnosis import diagnose
+from roadsight.studies.comparison import Evidence, estimate
+from roadsight.studies.judging import judge
+from roadsight.studies.results import RowResult
+from tests.studies.simulation import UNEVEN, additive_study, detect, flights
+
+
+def against_the_first(evidence):
+    rows = len(evidence.AP)
+    return [estimate(evidence, np.eye(rows)[row] - np.eye(rows)[0], rows - 1) for row in range(1, rows)]
+
+
+@pytest.mark.parametrize(("rows", "seeds"), [(2, 2), (2, 5), (5, 3)])
+@pytest.mark.parametrize(
+    ("sizes", "noises"), [([1] * 14, (1, 0, 1)), (UNEVEN, (0.2, 4, 1)), (UNEVEN, (1, 2, 2)), ([1] * 4, (0.2, 4, 1))]
+)
+def test_identical_rows_are_called_different_in_at_most_a_twentieth_of_studies(rows, seeds, sizes, noises):
+    rng, studies = np.random.default_rng(0), 300
+    alarms = sum(
+        any(
+            item.verdict != "cannot tell"
+            for item in against_the_first(additive_study(rng, rows, seeds, sizes, *noises))
+        )
+        for _ in range(studies)
+    )
+    assert alarms <= stats.binom.ppf(0.99, studies, 0.05)
+
+
+def test_with_seed_noise_alone_it_is_the_paired_t_interval():
+    scores = np.array([[0.30, 0.32, 0.29, 0.33], [0.33, 0.33, 0.34, 0.35]])
+    evidence = Evidence(scores, np.repeat(scores[..., None], 9, 2), np.full(9, 1 / 9), np.ones(2, bool))
+    (ours,), reference = against_the_first(evidence), stats.ttest_rel(scores[1], scores[0]).confidence_interval()
+    assert (ours.low, ours.high) == pytest.approx(tuple(reference))
+
+
+@pytest.mark.slow
+def test_intervals_cover_a_true_difference_in_coco_ap_on_grouped_images():
+    """Two detectors differ on average, and each has its own good and bad flights."""
+    rng, studies = np.random.default_rng(0), 100
+
+    def runs(records, blur, seeds):
+        by_flight = blur * rng.lognormal(0, 0.3, int(records[-1].group) + 1)
+        return [detect(rng, records, by_flight * rng.lognormal(0, 0.03)) for _ in range(seeds)]
+
+    def row(name, findings):
+        scores, diagnoses = zip(*map(diagnose, findings), strict=True)
+        return RowResult.model_construct(name=name, reference="a", runs=scores, scores=scores, diagnoses=diagnoses)
+
+    world = flights(rng, 1500)
+    sharp, blurred = (Matching(runs(world, blur, 1)[0]).scores.AP for blur in (1.0, 2.0))
+    estimates = []
+    for _ in range(studies):
+        records = flights(rng, 14)
+        first = row("a", runs(records, 2.0, 3)).model_copy(update={"reference": None})
+        estimates.append(judge([first, row("b", runs(records, 1.0, 3))], {}, None).rows[1].estimate)
+    covered = sum(item.low <= sharp - blurred <= item.high for item in estimates)
+    assert covered >= stats.binom.ppf(0.01, studies, 0.95)
+    assert sum(item.verdict == "better" for item in estimates) > 0.7 * studies  # not by being wide
+
+
+def made_up(name, scores, gflops=1.0, latency=1.0, reference="base"):
+    scenes = [[SimpleNamespace(AP_of_the_rest=score, weight=0.1)] * 10 for score in scores]
+    return RowResult.model_construct(
+        name=name,
+        reference=None if name == "base" else reference,
+        runs=scores if gflops else (),
+        scores=[SimpleNamespace(AP=score) for score in scores],
+        diagnoses=[SimpleNamespace(scenes=items) for items in scenes],
+        frame_gflops=gflops,
+        latency_ms=latency,
+    )
+
+
+ROWS = [
+    made_up("base", [0.30, 0.31, 0.30], gflops=2, latency=10),
+    made_up("large", [0.41, 0.40, 0.42], gflops=9, latency=40),
+    made_up("lean", [0.40, 0.41, 0.40], gflops=3, latency=20),
+    made_up("tiny", [0.20, 0.21, 0.19], gflops=1, latency=5),
+    made_up("present", [0.9], gflops=None, latency=None),
+]
+
+
+@pytest.mark.parametrize(("limit", "winner"), [(None, "lean"), (15, "base"), (6, "tiny"), (1, None)])
+def test_the_winner_is_the_cheapest_that_cannot_be_told_from_the_best_within_the_limit(limit, winner):
+    judgement = judge(ROWS, {}, limit)
+    assert getattr(judgement.winner, "name", None) == winner
+    assert [row.estimate.verdict for row in judgement.rows[1:]] == ["better", "better", "worse", "better"]
+    assert [item.verdict for item in judgement.winner_against.values()] == ["worse"] * bool(winner)
+
+
+def test_one_seed_gives_no_verdict():
+    judgement = judge([made_up("base", [0.1]), made_up("other", [0.9], gflops=5)], {}, None)
+    assert (judgement.rows[1].estimate.verdict, judgement.rows[1].estimate.low) == (None, None)
+    assert judgement.winner.name == "other"
+
+
+def test_the_seeds_said_to_be_needed_would_tell():
+    def estimate_of(seeds):
+        gains = 0.01 + 0.01 * stats.zscore(np.arange(seeds), ddof=1)
+        return judge([made_up("base", [0.3] * seeds), made_up("other", list(0.3 + gains))], {}, None).rows[1].estimate
+
+    needed = estimate_of(3).seeds_needed
+    assert (estimate_of(needed - 1).verdict, estimate_of(needed).verdict) == ("cannot tell", "better")
+
+
+def test_a_factorial_design_gives_each_changes_mean_effect():
+    means = {"base": 0.30, "a": 0.34, "b": 0.29, "a + b": 0.35}
+    rows = [made_up(name, [mean, mean + 0.001 * place]) for place, (name, mean) in enumerate(means.items())]
+    effects = judge(rows, {"a": ["a", "a + b"], "b": ["b", "a + b"]}, None).effects
+    assert [effects[name].difference for name in "ab"] == pytest.approx([0.05, 0], abs=0.0011)
+    assert [effects[name].verdict for name in "ab"] == ["better", "cannot tell"]
