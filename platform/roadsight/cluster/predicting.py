@@ -1,13 +1,17 @@
 """Predict on many images with Ray Data."""
 
+import functools
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import uuid
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow
 import ray
 import ray.data
 
+from data_connectors.errors import MissingFileError
 from data_connectors.records import text
 from data_connectors.storage import Store
 from model_defs.user_blocks import BlockFile
@@ -16,6 +20,10 @@ from roadsight.cluster.session import capacity, session
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.inference.card import StoredModel
 from roadsight.inference.prediction import Filters, Prediction, Unreadable
+from roadsight.reports.predicting import predict_files
+
+if TYPE_CHECKING:
+    from roadsight.inference.predictor import Predictor
 
 _MOST_IMAGES_PER_TASK, _FEWEST_TASKS_PER_WORKER = 256, 4
 
@@ -31,22 +39,20 @@ class Job(NamedTuple):
 
 def predict_on_ray(
     job: Job, keys: Sequence[str], workers: int | None, address: str | None
-) -> Iterator[Prediction | Unreadable]:
+) -> Generator[Prediction | Unreadable, None, None]:
     """In the order of `keys`. Each worker has one GPU, or one core if the cluster has no GPU."""
-    with session(address):
-        resource = (
-            "GPU" if capacity("GPU") and job.options["backend"] != "openvino" and not job.model.exported else "CPU"
-        )
+    with session(address), _marked(job.pictures) as mark:
+        in_openvino = job.options["backend"] == "openvino" or (job.options["backend"] == "auto" and job.model.exported)
+        resource = "GPU" if capacity("GPU") and not in_openvino else "CPU"
         most = int(capacity(resource))
         if (workers or 1) > most:
             raise RoadsightError(f"{workers or 1} workers need as many {resource}s, and the cluster has {most}")
         workers = min(workers or most, len(keys))
-        tasks = max(len(keys) // _MOST_IMAGES_PER_TASK, _FEWEST_TASKS_PER_WORKER * workers)
-        images = listing(keys, tasks)
+        images = listing(keys, tasks=max(len(keys) // _MOST_IMAGES_PER_TASK, _FEWEST_TASKS_PER_WORKER * workers))
         images.context.execution_options.preserve_order = True
         results: Any = images.map_batches(
             _Worker,
-            fn_constructor_args=([ray.put(job)],),  # in a list, it stays a reference
+            fn_constructor_args=([ray.put(job)], mark),  # in a list, it stays a reference
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers),
             batch_size=None,
             batch_format="pyarrow",
@@ -56,25 +62,42 @@ def predict_on_ray(
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
             for result in map(json.loads, batch["result"].to_pylist()):
                 if isinstance(result, str):
-                    raise unseen(job.source, result)
+                    raise RoadsightError(result)
                 yield Unreadable(*result) if isinstance(result, list) else result
 
 
+@contextmanager
+def _marked(pictures: Store | None) -> Iterator[str]:
+    """A file by which a worker knows that it draws into our folder, and not into a namesake on its own disk."""
+    mark = f".{uuid.uuid4().hex}.mark"
+    with ExitStack() as stack:
+        if pictures:
+            pictures.write(mark, b"")
+            stack.callback(pictures.delete, mark)
+        yield mark
+
+
 class _Worker:
-    def __init__(self, jobs: list[Any]) -> None:
+    def __init__(self, jobs: list[Any], mark: str) -> None:
+        self._job: Job = ray.get(jobs[0])
+        self._mark = mark
+
+    @functools.cached_property
+    def _predictor(self) -> "Predictor":
         from roadsight.inference.predictor import Predictor
 
-        self._job = job = ray.get(jobs[0])
-        self._predictor = Predictor.load(job.model, job.blocks, **job.options)
+        return Predictor.load(self._job.model, self._job.blocks, **self._job.options)
 
     def __call__(self, batch: Any) -> Any:
         """Results as JSON. An error travels as its text: raised, it would reach the user inside Ray's tracebacks."""
-        from roadsight.reports.predicting import predict_files
-
         job, keys = self._job, [text(key) for key in batch["key"].to_pylist()]
         results: list[object]
         try:
+            if job.pictures and not job.pictures.exists(self._mark):
+                raise unseen(job.pictures, "it has another folder there, or none")
             results = list(predict_files(self._predictor, job.source, keys, job.filters, job.pictures))
+        except MissingFileError as error:
+            results = [str(unseen(job.source, str(error)))]
         except USER_ERRORS as error:
             results = [str(error)]
         return pyarrow.table({"result": list(map(json.dumps, results))})

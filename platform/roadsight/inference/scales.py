@@ -23,7 +23,7 @@ _MUCH_LARGER = 1.5
 _STEP = 3  # from one scale to the next
 _MOST_SHRINKING_IF_UNKNOWN = 4
 _SURE_SCORE = 0.25
-_LARGE_SHARE = 0.25  # of a frame's short side
+_LARGE_SHARE = 0.2  # of a frame's short side
 _INSIDE = 0.5  # of a box's area
 _SEVERAL = 3
 

@@ -42,6 +42,7 @@ def calibration_inputs(dataset: Dataset, blueprint: Blueprint) -> list[NDArray[n
 
 
 def quantise(graph: ov.Model, inputs: Sequence[NDArray[np.uint8]]) -> ov.Model:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it, and it looks for CUDA
     import nncf  # after OpenVINO, whose telemetry is then off
 
     nncf.set_log_level(logging.ERROR)
