@@ -1,5 +1,6 @@
-"""python benchmarks/prediction.py MODEL DATA PEER_PYTHON: frames a second, from JPEG bytes to boxes.
+"""python benchmarks/prediction.py MODEL INT8 DATA PEER_PYTHON: frames a second, from JPEG bytes to boxes.
 
+INT8 is the folder that `roadsight export MODEL --int8` wrote.
 The baseline is the same network and box decoding in plain eager PyTorch. Ultralytics runs the model of its own that is
 nearest in GFLOPs. That one is untrained, so it finds nothing and spends next to no time on boxes. The 1080p frames are
 stitched from DATA's val images.
@@ -57,10 +58,12 @@ def race(title: str, contenders: dict[str, Contender], seconds: float, rounds: i
         print(f"  {name:<34}{statistics.median(own):7.1f} a second{median_and_range(ratios)}", flush=True)
 
 
-def main(model: str, data: str, peer_python: str, peer_model: str, seconds: float, rounds: int, scratch: Path) -> None:
+def main(
+    model: str, int8: str, data: str, peer_python: str, peer_model: str, seconds: float, rounds: int, scratch: Path
+) -> None:
     dataset, predictor = open_dataset(data), roadsight.load(model)
-    peer, int8 = Peer(peer_python, dataset, scratch), roadsight.export(model, scratch / "int8", int8=True, data=data)
-    print(f"{predictor.backend}. AP in fp32 {int8.AP_fp32:.4f}, with INT8 {int8.AP:.4f}")
+    peer = Peer(peer_python, dataset, scratch)
+    print(f"roadsight runs in {predictor.backend}")
 
     for width, height, long_side in ((640, 512, 640), (1920, 1080, 1920), (1920, 1080, 640)):
         frames = write_frames(dataset, width, height, scratch)
@@ -76,8 +79,8 @@ def main(model: str, data: str, peer_python: str, peer_model: str, seconds: floa
             BASELINE: Contender(our_command("plain_jpeg_rate", model=model, images=frames, long_side=long_side)),
             "roadsight, a frame at a time": Contender(ours(model=model, streams=False)),
             "roadsight, a stream": Contender(ours(model=model, streams=True)),
-            "roadsight INT8, a frame at a time": Contender(ours(model=int8.model, streams=False)),
-            "roadsight INT8, a stream": Contender(ours(model=int8.model, streams=True)),
+            "roadsight INT8, a frame at a time": Contender(ours(model=int8, streams=False)),
+            "roadsight INT8, a stream": Contender(ours(model=int8, streams=True)),
             "Ultralytics": theirs(weights=weights),
             "Ultralytics, OpenVINO": theirs(weights=f"{weights.with_suffix('')}_openvino_model"),
         }
@@ -86,7 +89,7 @@ def main(model: str, data: str, peer_python: str, peer_model: str, seconds: floa
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("model", "data", "peer_python"):
+    for name in ("model", "int8", "data", "peer_python"):
         parser.add_argument(name)
     parser.add_argument("--peer-model", default="yolo26n")
     parser.add_argument("--seconds", type=float, default=1.5, help="of each turn")

@@ -12,11 +12,14 @@ import torch
 from torch import nn
 
 import roadsight
+from data_connectors.storage import open_store
 from model_defs.catalog import resolve
 from model_defs.errors import ModelError
 from model_defs.importers.darknet import layout
 from model_defs.importers.inert_pickle import load_inert
 from roadsight.cli.main import main
+from roadsight.inference.card import read_model
+from roadsight.inference.model_files import load_network
 
 PEER_PYTHON = os.environ.get("ROADSIGHT_PEER_PYTHON")
 needs_peer = pytest.mark.skipif(not PEER_PYTHON, reason="needs the peers' environment: run `make test-peers`")
@@ -35,7 +38,7 @@ def test_a_checkpoint_of_the_original_yolov5_gives_the_same_outputs(name, tmp_pa
     run_peer("write_yolov5.py", name, tmp_path)
     blueprint = roadsight.import_weights(tmp_path / "best.pt", name, tmp_path / "model")
     model, peer = (
-        roadsight.load(tmp_path / "model").model,
+        load_network(read_model(open_store(tmp_path / "model"))).eval(),
         safetensors.torch.load_file(tmp_path / "outputs.safetensors"),
     )
     with torch.no_grad():
@@ -102,7 +105,7 @@ def tiny_weights(tmp_path):
 def test_darknet_weights_are_read_in_darknets_order(tiny_weights, tmp_path, cli):
     files = ("--cfg", tmp_path / "tiny.cfg", "--names", tmp_path / "obj.names")
     cli("import-weights", tiny_weights, "--model", "yolov4-tiny", "--out", tmp_path / "model", *files)
-    blueprint = roadsight.load(tmp_path / "model").blueprint
+    blueprint = roadsight.load(tmp_path / "model", backend="torch").blueprint
     assert (blueprint.classes, blueprint.context) == (("car", "bus"), 96)
     assert blueprint.anchors == tuple((side, side + 1) for side in range(1, 12, 2))
 

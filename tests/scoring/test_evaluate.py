@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -50,7 +51,7 @@ def test_evaluate_agrees_with_an_independent_scorer(shared_data, trained, scenes
 
 
 def test_evaluate_repeats_the_runs_own_scores(trained, scenes):
-    assert roadsight.evaluate(trained.model, scenes) == trained.scores
+    assert roadsight.evaluate(trained.model, scenes, backend="torch") == trained.scores
 
 
 def test_data_without_the_models_classes_is_refused(trained, tmp_path):
@@ -66,6 +67,7 @@ def test_data_without_a_split_is_scored_whole_unless_the_model_trained_on_it(tmp
         return tmp_path / folder
 
     run = roadsight.train(frames("seen", range(10, 20)), tmp_path / "out", **TINY)
-    assert roadsight.evaluate(run.model, frames("seen", range(10))).images == run.scores.images == 2
-    assert roadsight.evaluate(run.model, frames("unseen", "abcdefg")).images == 7
-    assert roadsight.evaluate(run.model, tmp_path / "seen", split="all").images == 20
+    evaluate = partial(roadsight.evaluate, backend="torch")
+    assert evaluate(run.model, frames("seen", range(10))).images == run.scores.images == 2
+    assert evaluate(run.model, frames("unseen", "abcdefg")).images == 7
+    assert evaluate(run.model, tmp_path / "seen", split="all").images == 20

@@ -43,7 +43,9 @@ def test_what_fits_is_loaded_into_a_larger_model_with_other_classes(trained, sce
 def test_the_model_is_by_default_that_of_the_starting_weights(scenes, tmp_path):
     first = roadsight.train(scenes, tmp_path, model="yolov5n+p2", **TINY)
     assert (
-        roadsight.load(roadsight.train(scenes, tmp_path, weights=first.model, **TINY).model).blueprint.name
+        roadsight.load(
+            roadsight.train(scenes, tmp_path, weights=first.model, **TINY).model, backend="torch"
+        ).blueprint.name
         == "yolov5n+p2"
     )
 
