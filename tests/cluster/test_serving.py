@@ -22,6 +22,7 @@ from data_connectors.images import decode, encode_jpeg
 from roadsight.access import TOKEN_VARIABLE, is_loopback
 from roadsight.reports.drawing import annotate
 from roadsight.serving.uploads import MAX_BODY_BYTES
+from tests.inference.support import untrained
 from tests.support import wait_for
 
 pytestmark = pytest.mark.slow
@@ -113,6 +114,14 @@ def test_batched_requests_get_their_own_boxes_or_their_own_errors(server, predic
     assert metric(server, "roadsight_batch_size_sum") > metric(server, "roadsight_batch_size_count")
 
 
+@pytest.mark.parametrize("name", ["roadsight-n", "faster-rcnn-zf"])
+def test_a_model_of_another_kind_is_served_as_soon_as_it_is_promoted(server, registry, images, name, tmp_path):
+    roadsight.promote(untrained(name, tmp_path), "others", alias=name, registry=registry)
+    expected = roadsight.load(tmp_path).predict(images[0], 0.001)
+    assert expected["detections"]
+    assert detect(server, images[0], f"others@{name}", min_score=0.001).json() == expected
+
+
 def test_an_upload_and_an_annotated_picture(server, predictor, images):
     expected = predictor.predict(images[0], name="路 1.jpg")
     assert (
@@ -127,7 +136,7 @@ def test_an_upload_and_an_annotated_picture(server, predictor, images):
     ("name", "query", "status", "cause"),
     [
         ("default", {"classes": "tram"}, 422, "no class 'tram'"),
-        ("other", {}, 404, "no model is called 'other'"),
+        ("vans", {}, 404, "no model is called 'vans'"),
         ("default@9", {}, 404, "no version 9"),
     ],
 )
@@ -170,10 +179,8 @@ def test_a_promotion_and_a_rollback_fail_no_request(server, registry, trained, i
         roadsight.rollback("cars", registry=registry)
         wait_for(lambda: version_of(answers[-1]) == "1")
     assert set(map(version_of, answers)) == {"1", "2"}
-    assert [(model["name"], model["version"]) for model in get(server, "/v1/models").json()] == [
-        ("cars", 1),
-        ("default", 1),
-    ]
+    served = {model["name"]: model["version"] for model in get(server, "/v1/models").json()}
+    assert (served["cars"], served["default"]) == (1, 1)
 
 
 def test_a_killed_replica_comes_back(server, predictor, images):

@@ -51,9 +51,9 @@ def _report_changes(server: api.Server) -> None:
     reported: dict[str, str] = {}
     while True:
         for served in server.models():
-            state = f"version {served.version} on {served.backend}" if served.version else "not loaded"
-            line = f"{served.name}: {state}" + (f"; {served.fault}" if served.fault else "")
-            if reported.get(served.name) != line:
+            answering = served.version and f"{served.name} answers with version {served.version}, on {served.backend}"
+            line = "; ".join(part for part in (answering, served.fault) if part)
+            if line and reported.get(served.name) != line:
                 _log.info("%s", line)
             reported[served.name] = line
         time.sleep(_REPORT_SECONDS)

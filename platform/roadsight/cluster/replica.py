@@ -76,5 +76,6 @@ def keep_replica_on_its_node_address() -> None:
     from ray._raylet import build_address
     from ray.serve._private import replica
 
-    address = build_address(ray.util.get_node_ip_address(), 0)
+    host = ray.util.get_node_ip_address()
+    address = f"[{host}]:0" if ":" in host else f"{host}:0"
     replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)  # type: ignore[attr-defined]
