@@ -73,7 +73,6 @@ class Detector:
 def keep_replica_on_its_node_address() -> None:
     """Serve opens a gRPC port for each replica on every interface, and has no setting for it."""
     from ray._common.tls_utils import add_port_to_grpc_server
-    from ray._raylet import build_address
     from ray.serve._private import replica
 
     host = ray.util.get_node_ip_address()
