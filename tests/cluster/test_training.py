@@ -1,14 +1,18 @@
-import os
-import signal
-import threading
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 import roadsight
+from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
-from roadsight.training.run import CHECKPOINT_FILE
-from tests.support import EXAMPLE_BLOCKS, TINY, wait_for
+from roadsight.api.launching import launching
+from roadsight.training.config import TrainConfig
+from roadsight.training.launch import Resources, complete
+from roadsight.training.planning import plan_run
+from roadsight.training.run import CHECKPOINT_FILE, Team
+from tests.support import TINY
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 
@@ -19,36 +23,35 @@ def cluster_processes():
     ]
 
 
-def test_two_workers_end_with_identical_weights_with_everything_on_s3(s3_scenes, s3_prefix, tmp_path):
-    settings = TINY | {"steps": 12, "model": "song-yolov5n+spatial-gate", "blocks": EXAMPLE_BLOCKS}
-    result = roadsight.train(s3_scenes, s3_prefix, num_workers=2, **settings)
-    first, second = result.worker_weights
+def test_two_workers_on_s3_end_with_the_same_weights_whether_or_not_one_is_killed(s3_scenes, s3_prefix, gate, tmp_path):
+    settings = TINY | {"steps": 16, "model": "song-yolov5n+gate", "blocks": gate.blocks}
+    first, second = roadsight.train(s3_scenes, tmp_path, num_workers=2, **settings).worker_weights
     assert first == second
     assert first != roadsight.train(s3_scenes, tmp_path, **settings).worker_weights[0]  # each saw half of a batch
-    assert roadsight.load(f"{s3_prefix}/model", blocks=EXAMPLE_BLOCKS).classes == ("car", "truck")
+    gate.take_steps()
+
+    gate.hold()
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(roadsight.train, s3_scenes, s3_prefix, num_workers=2, **settings)
+        gate.wait_for_workers(2, training.running)[1].kill()
+        assert training.result().worker_weights == (first, first)
+    assert gate.take_steps() == 2 * (16 + 4)
+    assert roadsight.load(f"{s3_prefix}/model", blocks=gate.blocks, backend="torch").classes == ("car", "truck")
     assert any("tfevents" in key for key in open_store(s3_prefix).versions())
 
 
-def test_a_killed_worker_is_replaced_and_the_run_goes_on(scenes, tmp_path):
-    def kill_a_worker():
-        wait_for(lambda: list(tmp_path.rglob(CHECKPOINT_FILE)))
-        worker = next(process for process in cluster_processes() if "RayTrainWorker" in " ".join(process.cmdline()))
-        os.kill(worker.pid, signal.SIGKILL)
-        killed.append(worker.pid)
-
-    killed = []
-    killer = threading.Thread(target=kill_a_worker)
-    killer.start()
-    result = roadsight.train(scenes, tmp_path, num_workers=2, **TINY | {"steps": 60})
-    killer.join()
-    assert killed
-    assert [point.step for point in result.history] == [10, 20, 30, 40, 50, 60, 60]
-    assert len(set(result.worker_weights)) == 1
+def test_an_error_on_one_late_worker_stops_both_and_reaches_the_user_as_it_is(scenes, gate, tmp_path):
+    with pytest.raises(roadsight.RoadsightError, match=r"^the second worker gave up$"):
+        roadsight.train(scenes, tmp_path, num_workers=2, **TINY, model="yolov5n+second-rank-fails", blocks=gate.blocks)
 
 
-def test_a_workers_error_reaches_the_user_as_it_is(scenes, tmp_path):
-    with pytest.raises(roadsight.RoadsightError, match=r"^training diverged to NaN"):
-        roadsight.train(scenes, tmp_path, num_workers=2, **TINY, optimizer={"name": "sgd", "learning_rate": 1e30})
+def test_a_folder_that_the_workers_cannot_see_is_refused_before_the_first_step(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    run = plan_run(TrainConfig(**TINY), open_dataset(data), open_store(tmp_path), Team())
+    shutil.rmtree(data)  # as on a node that does not mount it
+    with pytest.raises(roadsight.USER_ERRORS, match=f"cannot see {data}"), launching(Resources(), True) as launcher:
+        complete([run], launcher)
+    assert not run.store.exists(CHECKPOINT_FILE)
 
 
 @pytest.mark.parametrize(

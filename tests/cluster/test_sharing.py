@@ -1,0 +1,35 @@
+"""How a cluster's CPUs, and a sweep's steps, are shared out."""
+
+import pytest
+
+from roadsight.training.run import Team
+
+pytestmark = pytest.mark.slow
+
+GB = 1 << 30
+
+
+@pytest.mark.parametrize(
+    ("nodes", "team", "runs", "shape"),
+    [
+        ([{"CPU": 1, "memory": GB}], Team(), 9, (1, 1, 1)),
+        ([{"CPU": 8, "memory": 64 * GB}], Team(), 1, (1, 1, 8)),
+        ([{"CPU": 8, "memory": 64 * GB}], Team(), 3, (3, 1, 2)),
+        ([{"CPU": 8, "memory": 5 * GB}], Team(), 9, (2, 1, 4)),
+        ([{"CPU": 3, "memory": 64 * GB}] * 3, Team(workers=2), 9, (4, 2, 1)),
+        ([{"CPU": 64, "memory": 64 * GB}, {"CPU": 16, "GPU": 2, "memory": 64 * GB}], Team(device="cuda"), 9, (2, 1, 8)),
+        ([{"CPU": 1, "memory": 64 * GB}], Team(workers=2), 9, None),
+    ],
+)
+def test_as_many_lanes_as_cpus_gpus_and_memory_allow(nodes, team, runs, shape):
+    from roadsight.cluster.shape import Demand, fit_shape
+
+    assert fit_shape(nodes, Demand(team, runs, 2 * GB)) == shape
+
+
+def test_a_trial_goes_on_if_it_is_in_the_better_half_or_is_the_baseline():
+    from roadsight.cluster.halving import Halving
+
+    halving = Halving(rungs=3, factor=2)
+    arrivals = [(1, 0, 0.2), (2, 0, 0.1), (3, 0, 0.3), (0, 0, 0.0), (1, 1, 0.5), (3, 1, 0.4)]
+    assert [halving.keeps(*arrival) for arrival in arrivals] == [True, False, True, True, True, False]
