@@ -30,7 +30,7 @@ def serve(
     gpus: Annotated[float | None, Option(help="A replica's share of a GPU; by default 1 if there is any.")] = None,
     min_replicas: Annotated[int | None, Option(help="1 by default.")] = None,
     max_replicas: Annotated[int | None, Option(help="By default as many as fit.")] = None,
-    max_requests: Annotated[int | None, Option(help="Under way at once, 128 by default. More get a 503.")] = None,
+    max_requests: Annotated[int | None, Option(help="Under way at once, 64 by default. More get a 503.")] = None,
     max_models: Annotated[int | None, Option(help="In memory at once, 16 by default.")] = None,
     blocks: options.Blocks = None,
 ) -> None:

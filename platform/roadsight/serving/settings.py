@@ -16,7 +16,7 @@ class ServeSettings(Frozen):
     gpus: float | None = Field(None, ge=0, le=1)  # of each replica; by default 1 if there is any
     min_replicas: int = Field(1, ge=1)
     max_replicas: int | None = Field(None, ge=1)  # by default as many as fit
-    max_requests: int = Field(128, ge=1)  # under way at once; more are refused
+    max_requests: int = Field(64, ge=1)  # under way at once; more are refused
     max_models: int = Field(16, ge=1)  # in a replica's memory
 
     @model_validator(mode="after")
