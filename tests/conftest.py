@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 # Set before anything imports Ray or boto3: tests keep to loopback, and never see the developer's cluster or account.
-for name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_ADDRESS", "ROADSIGHT_TOKEN"))]:
     del os.environ[name]
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # threads that outnumber the cores spin, and slow everything tenfold

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import kubernetes_validate
+import psutil
 import pytest
 import ray
 import requests
@@ -80,3 +81,16 @@ def test_the_compose_file_is_valid_needs_its_secrets_and_publishes_on_loopback()
     services = json.loads(subprocess.check_output(check, env=os.environ | secrets))["services"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
     assert subprocess.run(check, env=os.environ | secrets | {TOKEN_VARIABLE: ""}, capture_output=True).returncode
+
+
+def test_the_command_serves_a_lone_model_and_leaves_nothing_running(trained, scenes):
+    image = next((scenes / "images/val").iterdir()).read_bytes()
+    line = [sys.executable, "-m", "roadsight", "serve", trained.model, "--port", "0"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            answer = requests.post(server.stdout.readline().split()[-1], image, timeout=60)
+            started = psutil.Process(server.pid).children(recursive=True)
+        finally:
+            server.terminate()
+    assert (answer.json(), server.returncode) == (roadsight.load(trained.model).predict(image), 0)
+    wait_for(lambda: not any(process.is_running() and process.status() != "zombie" for process in started), 30)

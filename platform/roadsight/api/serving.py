@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from roadsight.registry.names import DEFAULT_NAME
 
 if TYPE_CHECKING:
     from roadsight.serving.messages import Replicas, ServedModel
+
+_STATUS_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,11 @@ class Server:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(1) as thread:  # the caller's own may have an event loop, as a notebook's does
-            served = thread.submit(asyncio.run, self._replicas.models()).result()
-        return served if isinstance(served, list) else []
+            asking = thread.submit(asyncio.run, asyncio.wait_for(self._replicas.models(), _STATUS_SECONDS))
+        with suppress(TimeoutError):
+            if isinstance(served := asking.result(), list):
+                return served
+        return []
 
 
 @contextmanager
@@ -64,7 +69,8 @@ def serve(
             catalog.models()  # names the cause if it cannot be read
         else:  # a copy, so that a replica which starts later serves the same model, whatever the folder then holds
             catalog = Registry(stack.enter_context(tempfile.TemporaryDirectory(prefix="roadsight-")))
-            catalog.promote(open_store(model), DEFAULT_NAME)
+            card = catalog.read(DEFAULT_NAME, catalog.promote(open_store(model), DEFAULT_NAME).version).card
+            own_blocks.select(() if card.export else card.blueprint.spec.user_blocks)
         checked = validate(ServeSettings, {**settings, "registry": catalog.store.address}, "serve")
 
         from roadsight.cluster.serving import serving

@@ -4,6 +4,7 @@
 its own routes without a token. `build` makes it a deployment, for a Serve config on a cluster.
 """
 
+import asyncio
 import logging
 import socket
 from collections.abc import Iterator
@@ -23,14 +24,12 @@ from roadsight.access import read_token
 from roadsight.cluster.replica import Detector, keep_replica_on_its_node_address
 from roadsight.cluster.session import session
 from roadsight.documents import validate
-from roadsight.errors import RoadsightError
 from roadsight.registry.catalog import Registry
 from roadsight.serving.gateway import create_app
 from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
 from roadsight.serving.running import running
 from roadsight.serving.settings import ServeSettings
 
-_MOST_CPUS = 4  # more cores serve more images as further replicas than as threads
 _SPARE_REQUESTS = 64  # so that status requests and refusals never queue behind detections
 _MOST_CONNECTIONS = 4096  # the gateway itself refuses what it has no room for
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
@@ -40,7 +39,7 @@ _QUIET = {"log_level": "WARNING", "enable_access_log": False}
 def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket, token: str | None) -> Iterator["Pool"]:
     """Answer on `listener` for the length of the block, from a private cluster unless Ray is connected already."""
     with session("local"), ExitStack() as stack:
-        settings, name = _fitted(settings, ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"
+        settings, name = settings.fitted(ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)
         stack.callback(serve.delete, name)
@@ -91,6 +90,9 @@ class Pool:
 async def _result(response: Any) -> Any:
     try:
         return await response
+    except asyncio.CancelledError:
+        response.cancel()  # or it would wait on, with its image, for as long as there is no replica
+        raise
     except (RayError, RayServeException) as error:
         # Not sent again: the request may be what brought its replica down.
         return Refusal(503, f"a replica failed with {type(error).__name__}, and is being replaced")
@@ -113,18 +115,3 @@ def _pool(settings: ServeSettings, blocks: BlockFile) -> serve.Application:
         graceful_shutdown_wait_loop_s=0.2,
     )(Detector)
     return deployment.bind(settings, blocks)
-
-
-def _fitted(settings: ServeSettings, resources: dict[str, float]) -> ServeSettings:
-    """With every size chosen, for a cluster that will not grow."""
-    all_cpus, all_gpus = int(resources["CPU"]), resources.get("GPU", 0)
-    cpus = settings.cpus or min(max(all_cpus // max(settings.min_replicas, int(all_gpus)), 1), _MOST_CPUS)
-    gpus = min(all_gpus, 1) if settings.gpus is None else settings.gpus
-    fitting = int(min(all_cpus // cpus, all_gpus / gpus if gpus else all_cpus))
-    if fitting < settings.min_replicas:
-        raise RoadsightError(
-            f"{settings.min_replicas} x {cpus} CPUs and {gpus:g} GPUs are asked for, "
-            f"and this machine has {all_cpus} CPUs and {all_gpus:g} GPUs"
-        )
-    most = min(settings.max_replicas or fitting, fitting)
-    return settings.model_copy(update={"cpus": cpus, "gpus": gpus, "max_replicas": most})

@@ -1,9 +1,13 @@
+from collections.abc import Mapping
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from roadsight.documents import Frozen
+from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend
+
+_MOST_CPUS = 4  # more cores serve more images as further replicas than as threads
 
 
 class ServeSettings(Frozen):
@@ -24,3 +28,18 @@ class ServeSettings(Frozen):
         if self.max_replicas and self.max_replicas < self.min_replicas:
             raise ValueError("max_replicas is below min_replicas")
         return self
+
+    def fitted(self, resources: Mapping[str, float]) -> Self:
+        """With every size chosen, for a Ray cluster that has these resources and will not grow."""
+        all_cpus, all_gpus = int(resources["CPU"]), resources.get("GPU", 0)
+        gpus = min(all_gpus, 1) if self.gpus is None else self.gpus
+        on_gpus = int(all_gpus / gpus) if gpus else None
+        cpus = self.cpus or min(max(all_cpus // max(self.min_replicas, on_gpus or 1), 1), _MOST_CPUS)
+        fitting = all_cpus // cpus if on_gpus is None else min(all_cpus // cpus, on_gpus)
+        if fitting < self.min_replicas:
+            raise RoadsightError(
+                f"the replicas need {self.min_replicas * cpus} CPUs and {self.min_replicas * gpus:g} GPUs, "
+                f"and this machine has {all_cpus} and {all_gpus:g}"
+            )
+        most = min(self.max_replicas or fitting, fitting)
+        return self.model_copy(update={"cpus": cpus, "gpus": gpus, "max_replicas": most})
