@@ -74,15 +74,18 @@ class _SettingsLoader(yaml.SafeLoader):
 
 
 def read_settings(address: Address) -> dict[str, Any]:
-    content = read_file(address)
+    return parse_settings(read_file(address), address)
+
+
+def parse_settings(content: bytes, where: object) -> dict[str, Any]:
     if len(content) > _MOST_SETTINGS_BYTES:
-        raise RoadsightError(f"{address} is over 1 MiB, too large for a settings file")
+        raise RoadsightError(f"{where} is over 1 MiB, too large for a settings file")
     try:
         settings = yaml.load(content, _SettingsLoader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise RoadsightError(f"{address}: not valid YAML: {' '.join(str(error).split())}") from error
+        raise RoadsightError(f"{where}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict | None):
-        raise RoadsightError(f"{address}: expected lines of 'key: value'")
+        raise RoadsightError(f"{where}: expected lines of 'key: value'")
     return settings or {}
 
 

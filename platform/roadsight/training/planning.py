@@ -35,7 +35,7 @@ _LEAST_LOADED_SHARE = 0.01
 def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
     spec = config.spec(blocks)
     start = read_start(config.weights) if config.weights else None
-    dataset = _labelled_as_asked(dataset, config)
+    dataset = labelled_as_asked(dataset, config)
     records = dataset.split("train")
     for split in ("train", "val"):
         if not any(len(record.objects) for record in dataset.split(split)):
@@ -98,7 +98,7 @@ def read_start(address: str) -> StoredModel:
     return read_model(open_store(address))
 
 
-def _labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
+def labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
     def spelt(name: str, data: Dataset) -> str:
         if (spelling := data.spelling(name)) is None:
             raise RoadsightError(f"{data.store.address} has no class '{name}'; it has {', '.join(data.classes)}")
