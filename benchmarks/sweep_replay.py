@@ -1,0 +1,62 @@
+"""What early stopping saves and what it loses: the default scheduler, replayed over fully trained trials.
+
+python benchmarks/sweep_replay.py [DIR]    DIR holds a sweep run with `stopping: {enabled: false}`
+"""
+
+import heapq
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from data_connectors.storage import open_store
+from roadsight.cluster.halving import Halving
+from roadsight.studies.ledger import SweepResult
+from roadsight.studies.sweep import Stopping
+
+RECORDED = Path(__file__).with_name("hit_uav_curves.json")
+
+
+def replay(curves, rungs, order, lanes):
+    """The best final AP, and the share of the steps that it took. A free lane starts the next trial in `order`."""
+    halving, waiting = Halving(len(rungs), Stopping().factor), list(reversed(order))
+    arrivals = sorted((rungs[0], waiting.pop(), 0) for _ in range(lanes))
+    best = steps = 0
+    while arrivals:
+        now, number, rung = heapq.heappop(arrivals)
+        is_last = rung == len(rungs) - 1
+        if halving.keeps(number, rung, curves[number][rung]) and not is_last:
+            heapq.heappush(arrivals, (now + rungs[rung + 1] - rungs[rung], number, rung + 1))
+            continue
+        best, steps = max(best, curves[number][rung] * is_last), steps + rungs[rung]
+        if waiting:
+            heapq.heappush(arrivals, (now + rungs[0], waiting.pop(), 0))
+    return best, steps / (len(curves) * rungs[-1])
+
+
+def replay_many(curves, rungs, lanes, orders):
+    """For each order, the AP lost against a full search, and the share of its steps. The baseline stays first."""
+    rng = np.random.default_rng(0)
+    shuffled = ([0, *rng.permutation(np.arange(1, len(curves))).tolist()] for _ in range(orders))
+    best, shares = np.transpose([replay(curves, rungs, order, lanes) for order in shuffled])
+    return max(curve[-1] for curve in curves) - best, shares
+
+
+def main():
+    pool = json.loads(RECORDED.read_text())
+    if len(sys.argv) > 1:
+        sweep = SweepResult.load(open_store(sys.argv[1]))
+        pool = {"rungs": sweep.rungs, "curves": [trial.scores for trial in sweep.trials if trial.state == "finished"]}
+    finals = [curve[-1] for curve in pool["curves"]]
+    print(f"{len(finals)} trials; AP {min(finals):.3f} to {max(finals):.3f}, and {finals[0]:.3f} for the baseline")
+    for lanes in (1, 2, 4):
+        lost, shares = replay_many(pool["curves"], pool["rungs"], lanes, orders=1000)
+        print(
+            f"{lanes} at a time: {shares.mean():.0%} of the steps ({shares.min():.0%} to {shares.max():.0%}); "
+            f"found the best in {(lost == 0).mean():.0%} of orders; AP lost {lost.mean():.4f}, at most {lost.max():.4f}"
+        )
+
+
+if __name__ == "__main__":
+    main()
