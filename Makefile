@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PEERS := .tools/peers
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-quick test-gpu test-peers lint constraints
+.PHONY: install demo test test-all test-quick test-gpu test-peers lint constraints
 
 install: $(VENV)/.installed
 
@@ -16,10 +17,13 @@ demo: install
 	$(BIN)/roadsight demo
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
+
+test-all: install
+	$(PYTEST) -m ''
 
 test-quick: install
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow and not exhaustive'
 
 test-gpu: install
 	ROADSIGHT_TEST_GPU=1 $(BIN)/pytest tests/gpu

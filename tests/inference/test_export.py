@@ -30,8 +30,12 @@ EVERY_VARIANT = [
     "yolov5n+timm:resnet18",
 ]
 EXPORTS = [(name, "openvino") for name in MIXTURES] + [("yolov5n+c3-dcn", "onnx")]
-if os.environ.get("ROADSIGHT_TEST_EVERY_EXPORT"):
-    EXPORTS = [(name, format) for name in MIXTURES + EVERY_VARIANT for format in ("openvino", "onnx")]
+EXPORTS += [
+    pytest.param(name, format, marks=pytest.mark.exhaustive)
+    for name in MIXTURES + EVERY_VARIANT
+    for format in ("openvino", "onnx")
+    if (name, format) not in EXPORTS
+]
 
 BRANCHING_BLOCK = """
 import torch

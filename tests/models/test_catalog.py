@@ -41,7 +41,9 @@ COMBINATIONS = [
 
 
 def by_cost(name):
-    return name if re.search("yolov5n|roadsight-n|tiny|scale-n", name) else pytest.param(name, marks=pytest.mark.slow)
+    if re.search("yolov5n|roadsight-n|tiny|scale-n", name):
+        return name
+    return pytest.param(name, marks=pytest.mark.exhaustive if "yolo" in name else pytest.mark.slow)
 
 
 @pytest.mark.parametrize("name", PUBLISHED_PARAMETERS)

@@ -20,6 +20,7 @@ FAMILIES = {
     **dict.fromkeys(["faster-rcnn-zf", "ssd"], TORCHVISION),
     "faster-rcnn": TORCHVISION | {"steps": 40, "batch": 3},  # its deepest batch norms need more than one small image
 }
+ONE_OF_EACH_LOSS = ["roadsight-n", "zhao-yolov4-tiny+scale-n"]  # and the `trained` fixture has YOLOv5's
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,9 @@ def few_images(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("model", FAMILIES)
+@pytest.mark.parametrize(
+    "model", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name not in ONE_OF_EACH_LOSS)) for name in FAMILIES]
+)
 def test_a_family_fits_a_few_images(model, few_images, tmp_path):
     frames = {"layout": "frames", "image_size": 96, "augment": {"mosaic": "none", **UNCHANGED}}
     result = roadsight.train(few_images, tmp_path, model=model, **frames, **FAMILIES[model])

@@ -21,13 +21,17 @@ _log = logging.getLogger(__name__)
 def open_output(out: Address) -> Store:
     from roadsight.training.run import require_replaceable_model
 
-    store = open_store(out)
-    # A job sent with --working-dir runs in a copy that Ray deletes afterwards, results and all.
+    store = lasting(open_store(out))
+    require_replaceable_model(store)
+    return store
+
+
+def lasting(store: Store) -> Store:
+    """A job sent with --working-dir runs in a copy that Ray deletes afterwards, results and all."""
     _, in_job_copy, inside = store.address.partition("/runtime_resources/working_dir_files/")
     if in_job_copy:
         store = open_store(Path.home() / "roadsight" / inside.partition("/")[2])
         _log.warning("Ray deletes this job's working directory, so the results go to %s", store.address)
-    require_replaceable_model(store)
     return store
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from data_connectors.storage import Address, Store
 from roadsight.api import registry as models
 from roadsight.api.inputs import open_data, read_blocks
-from roadsight.api.launching import launching, launching_on_ray, open_output, read_resources
+from roadsight.api.launching import lasting, launching, launching_on_ray, open_output, read_resources
 from roadsight.errors import RoadsightError
 from roadsight.registry.names import check_name
 
@@ -139,5 +139,7 @@ def _open(experiment: Experiment, data: Address | None, out: Address | None) -> 
 
 def _promote(model: str | None, name: str | None, registry: Address | None) -> None:
     if model and name:
-        release = models.promote(model, name, registry=registry)
+        from roadsight.registry.catalog import Registry
+
+        release = models.promote(model, name, registry=lasting(Registry(registry).store).address)
         _log.info("Promoted the winner to %s@%d, now %s", name, release.version.number, release.alias)

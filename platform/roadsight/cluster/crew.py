@@ -1,7 +1,6 @@
 """One Ray Train fit whose workers stay warm between jobs, and which is replaced when a worker or a node is lost."""
 
 import logging
-import os
 import tempfile
 import threading
 from collections import Counter, defaultdict
@@ -9,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
@@ -18,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from data_connectors.errors import StorageError
 from roadsight.cluster import lane
 from roadsight.cluster.desk import Desk, Ticket
+from roadsight.cluster.session import set_defaults
 from roadsight.cluster.shape import Shape, demand_of, wait_for_shape
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.training.run import Failure, Job, Progress, Run
@@ -26,6 +25,7 @@ _log = logging.getLogger(__name__)
 
 _MOST_RESTARTS = 3  # in a row, with no progress between them
 _ABORT_SECONDS = 15
+_NO_RETRIES: dict[str, Any] = {"controller_failure_limit": 0, "max_preemption_failures": 0}
 _ENVIRONMENT = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25", "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "180"}
 
 
@@ -33,6 +33,8 @@ class Crew:
     def __init__(self, expected: Sequence[Run], at_once: int) -> None:
         self._demand, self._at_once = demand_of(expected), at_once
         self._ended = threading.Event()
+        self._threads: int | None = None  # of the workers that were lost; the same number gives the same weights
+        set_defaults(_ENVIRONMENT)
         shape = wait_for_shape(self._demand, may_grow=True, cancelled=self._ended)
         assert shape is not None
         self._shape, self.places = shape, shape.lanes * at_once
@@ -99,9 +101,12 @@ class Crew:
         from ray.train.torch import TorchConfig, TorchTrainer
 
         use_gpu = self._demand.team.device == "cuda"
-        brief = lane.Brief(desk=self.desk, crew=crew, shape=shape, at_once=self._at_once)
+        threads = self._threads or shape.cpus
+        brief = lane.Brief(desk=self.desk, crew=crew, shape=shape, threads=threads, at_once=self._at_once)
+        # Threads that outnumber their CPUs must sleep as they wait, or they slow each other tenfold.
+        environment = {"env_vars": {"OMP_WAIT_POLICY": "passive"}} if threads > shape.cpus else {}
         # The loop keeps its own checkpoints, so that a run resumes with or without Ray; Ray's folder is scratch.
-        with tempfile.TemporaryDirectory(prefix="roadsight-") as scratch, mock.patch.dict(os.environ, _ENVIRONMENT):
+        with tempfile.TemporaryDirectory(prefix="roadsight-") as scratch:
             TorchTrainer(
                 lane.work,  # type: ignore[arg-type]
                 train_loop_config=dict(brief),
@@ -112,13 +117,16 @@ class Crew:
                 run_config=RunConfig(
                     name=Path(scratch).name,
                     storage_path=scratch,
-                    failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),  # type: ignore[call-arg]
+                    failure_config=FailureConfig(**_NO_RETRIES),
+                    worker_runtime_env=environment,  # type: ignore[call-arg]
                 ),
             ).fit()
 
     def _settle(self, failure: Exception, shape: Shape) -> None:
         """Fail the runs that are to blame, and leave the others to be resumed."""
         held: dict[int, list[Ticket]] = ray.get(self.desk.recall.remote())
+        if any(held.values()):
+            self._threads = self._threads or shape.cpus
         causes = defaultdict(list)
         for rank, wrapped in getattr(failure, "worker_failures", {}).items():
             causes[rank // shape.workers].append(_original(wrapped))
@@ -126,7 +134,7 @@ class Crew:
             if isinstance(error, StorageError):
                 raise error
             if isinstance(error, OutOfMemoryError) and shape.lanes > 1:
-                self._demand = self._demand._replace(lanes=shape.lanes // 2)
+                self._demand, self._threads = self._demand._replace(lanes=shape.lanes // 2), None
 
         self._strikes[""] = 0 if any(held.values()) else self._strikes[""] + 1
         if self._strikes[""] > _MOST_RESTARTS:

@@ -20,6 +20,7 @@ class Brief(TypedDict):
     desk: Any
     crew: int
     shape: Shape
+    threads: int
     at_once: int
 
 
@@ -35,7 +36,7 @@ def work(brief: Brief) -> None:
     lane, rank = divmod(get_context().get_world_rank(), shape.workers)
     if shape.lanes > 1 and shape.workers > 1:
         _leave_the_other_lanes(lane, rank, shape.workers)
-    train(_rounds(brief, lane, rank), Worker(get_device(), shape.cpus, rank, shape.workers), brief["at_once"])
+    train(_rounds(brief, lane, rank), Worker(get_device(), brief["threads"], rank, shape.workers), brief["at_once"])
 
 
 def _rounds(brief: Brief, lane: int, rank: int) -> Iterator[list[Job]]:

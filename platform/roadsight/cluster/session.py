@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from unittest import mock
 from urllib.parse import urlsplit
@@ -39,6 +39,12 @@ def session(address: str | None = None) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def set_defaults(environment: Mapping[str, str]) -> None:
+    """For settings that Ray reads while other threads run, so that they cannot safely be set for a while only."""
+    for name, value in environment.items():
+        os.environ.setdefault(name, value)
 
 
 def capacity(resource: str) -> float:

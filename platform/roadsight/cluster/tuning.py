@@ -1,12 +1,10 @@
 """A sweep on Ray Tune. Trials hold no CPUs: each asks the Ray Train crew to bring its run to the next rung."""
 
 import io
-import os
 import tempfile
 from collections import deque
 from contextlib import redirect_stdout
 from typing import Any
-from unittest import mock
 
 import ray
 from ray import tune
@@ -18,6 +16,7 @@ from data_connectors.storage import open_store
 from roadsight.cluster.crew import Crew
 from roadsight.cluster.desk import Ticket
 from roadsight.cluster.halving import Halving
+from roadsight.cluster.session import set_defaults
 from roadsight.errors import RoadsightError
 from roadsight.studies.sampling import Sampling
 from roadsight.studies.search import Search
@@ -31,11 +30,8 @@ _MOST_TRIAL_RESTARTS = 10
 def run_trials(search: Search, crew: Crew) -> None:
     searcher = _Searcher(search, crew)
     trainable = tune.with_parameters(_Trial, desk=crew.desk, out=search.out.address, rungs=search.state.rungs)
-    with (
-        tempfile.TemporaryDirectory(prefix="roadsight-") as scratch,
-        mock.patch.dict(os.environ, {f"TUNE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}),
-        redirect_stdout(io.StringIO()),
-    ):
+    set_defaults({f"TUNE_DISABLE_{name}": "1" for name in _SWITCHED_OFF})
+    with tempfile.TemporaryDirectory(prefix="roadsight-") as scratch, redirect_stdout(io.StringIO()):
         # Not a Tuner, which would pickle the searcher and all that it refers to.
         analysis = tune.run(
             trainable,

@@ -104,7 +104,12 @@ def calibrate(runs: Sequence[Run], launcher: Launcher) -> list[int | Failure]:
         for job in jobs:
             prepare(job.run)
         launcher.launch(jobs)
-    return [run.plan.steps or Failure.find(run.store) or Calibration.load(run.store).steps for run in runs]
+    return [run.plan.steps or _calibrated_steps(run) for run in runs]
+
+
+def _calibrated_steps(run: Run) -> int | Failure:
+    calibration = Calibration.find(run.store)
+    return calibration.steps if calibration else Failure.load(run.store)
 
 
 def complete(
