@@ -23,6 +23,7 @@ class Mistakes(Frozen):
     """In one image."""
 
     image: str
+    count: int  # the boxes may be only the first of them
     false: tuple[Box, ...]
     missed: tuple[Box, ...]
 
@@ -128,6 +129,6 @@ def _corners(x: float, y: float, width: float, height: float) -> Box:
 
 
 def _worst(images: Sequence[int], records: Sequence[Record], verdicts: _Verdicts) -> Mistakes:
-    image = max(images, key=lambda image: len(verdicts.false[image]) + len(verdicts.missed[image]))
+    count, image = max((len(verdicts.false[image]) + len(verdicts.missed[image]), image) for image in images)
     false, missed = (boxes[image][:_MOST_DRAWN_BOXES] for boxes in (verdicts.false, verdicts.missed))
-    return Mistakes(image=records[image].key, false=false, missed=missed)
+    return Mistakes(image=records[image].key, count=count, false=false, missed=missed)

@@ -42,7 +42,7 @@ def anchor_fits(run: Run) -> list[AnchorFit]:
 def anchor_table(run: Run, fits: list[AnchorFit]) -> Table:
     scaling = run.plan.framing.scaling
     scale = (
-        f"a long side of {scaling.long_side} px" if scaling.long_side else f"{scaling.factor:g} times the frame's size"
+        f"a long side of {scaling.long_side} px" if scaling.long_side else f"{scaling.factor:.0%} of the frames' size"
     )
     rows = [
         [
@@ -68,6 +68,10 @@ def anchor_page(run: Run, fits: list[AnchorFit]) -> bytes:
         points(fit.method, np.array(fit.anchors), color=colour(place), size=12, symbol=symbol, line={"width": 2})
         for place, (fit, symbol) in enumerate(zip(fits, _SYMBOLS, strict=True))
     ]
-    layout = {"xaxis": axis("width, px", type="log"), "yaxis": axis("height, px", type="log"), "height": 620}
+    layout = {
+        "xaxis": axis("width, px", type="log", dtick="D2"),
+        "yaxis": axis("height, px", type="log", dtick="D2"),
+        "height": 620,
+    }
     charts = [Chart("Boxes and anchors", traces, layout)]
     return render("anchors.html", address=run.plan.data.address, fits=anchor_table(run, fits), charts=charts)

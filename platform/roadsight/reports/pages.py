@@ -26,7 +26,8 @@ class Chart(NamedTuple):
 
     def figure(self) -> dict[str, Any]:
         """For `Plotly.newPlot`. The colours suit light and dark pages alike."""
-        axis = {"gridcolor": "#8883", "zerolinecolor": GREY, "automargin": True}
+        axis = {"gridcolor": "#8883", "zerolinecolor": GREY, "automargin": True, "exponentformat": "none"}
+        axis |= {"minorloglabels": "complete"}
         layout = {
             "height": 340,
             "margin": {"l": 10, "r": 15, "t": 10, "b": 10},

@@ -35,7 +35,7 @@ def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
 
     shown = tables.shown_row(study)
     scenes = [scene for scene in shown.diagnoses[shown.best_seed].scenes if scene.false or scene.missed]
-    scenes.sort(key=lambda scene: -len(scene.worst.false) - len(scene.worst.missed))
+    scenes.sort(key=lambda scene: -scene.worst.count)
     page = render(
         "study.html",
         study=study,

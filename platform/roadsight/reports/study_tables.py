@@ -78,7 +78,7 @@ def effect_table(study: StudyResult) -> Table | None:
 
 
 def tick_table(study: StudyResult) -> Table:
-    marks = list(dict.fromkeys(mark for row in study.rows for mark in row.marks))
+    marks = list(dict.fromkeys(mark for row in study.scored for mark in row.marks))
 
     def cells(row: RowResult) -> list[str]:
         cost = ["", "", ""]
