@@ -26,6 +26,12 @@ def test_a_space_names_any_setting_and_model_changes():
     assert (config.model, config.spec().anchor_count) == ("yolov5n+p2", 8)
 
 
+def test_a_space_may_be_nested_and_in_yamls_short_exponents(tmp_path):
+    (tmp_path / "s.yaml").write_text("space:\n  optimizer:\n    learning_rate: {low: 1e-4, high: 1e-2, log: yes}")
+    distributions = Sampling(state_of(load_sweep(tmp_path / "s.yaml", {}, {}))).distributions
+    assert distributions == {"optimizer.learning_rate": FloatDistribution(1e-4, 1e-2, log=True)}
+
+
 def test_a_range_is_of_whole_numbers_only_where_the_setting_is():
     distributions = Sampling(state_of(load_sweep(EXAMPLE, {}, {}))).distributions
     assert distributions["anchors_per_level"] == IntDistribution(1, 5)

@@ -109,7 +109,7 @@ class Search:
         """A study on seeds that the search has not seen: the best of many tries owes some of its lead to luck."""
         shared = {key: value for key, value in baseline.items() if key != "seed"}
         changed = {key: value for key, value in applied(shared, best.params).items() if shared.get(key) != value}
-        first = baseline.get("seed", 0) + 1
+        first = self.sweep.config({}).seed + 1
         return {
             "name": f"{self.sweep.name}-confirmed",
             "data": self.state.data.address,

@@ -1,7 +1,7 @@
 """A search space as the user writes it: settings by their dotted paths, each with its range or its choices."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Annotated, Any, Self
 
@@ -57,6 +57,15 @@ def label(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3g}"
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def flattened(space: Mapping[str, Any], section: str = "") -> Iterator[tuple[str, Any]]:
+    """A space may be nested as a config file is."""
+    for key, values in space.items():
+        if isinstance(values, Mapping) and values and not values.keys() & Range.model_fields.keys():
+            yield from flattened(values, f"{section}{key}.")
+        else:
+            yield f"{section}{key}", values
 
 
 def is_model_change(path: str) -> bool:

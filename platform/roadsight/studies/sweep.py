@@ -11,7 +11,7 @@ from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
 from roadsight.studies.experiment import SYNTHETIC, Experiment
-from roadsight.studies.space import DEFAULT_SPACE, Choices, Params, Range, Space, applied, require_searchable
+from roadsight.studies.space import DEFAULT_SPACE, Choices, Params, Range, Space, applied, flattened, require_searchable
 from roadsight.training.config import TrainConfig, override
 
 BUILT_IN: dict[object, dict[str, Any]] = {
@@ -47,7 +47,7 @@ class Sweep(Experiment):
         try:
             return {
                 path: validate(Choices if isinstance(values, list | Choices) else Range, values, path)
-                for path, values in given.items()
+                for path, values in flattened(given)
             }
         except RoadsightError as error:
             raise ValueError(f"{error} (give a list of choices, or a low and a high)") from error
