@@ -68,8 +68,8 @@ def prediction_rate(weights: str, images: list[str], batch: int, **settings) -> 
 
 def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
     """An untrained model, and its OpenVINO export beside it."""
+    from torch.utils.flop_counter import FlopCounterMode
     from ultralytics.nn.tasks import DetectionModel
-    from ultralytics.utils.torch_utils import get_flops
 
     network = DetectionModel(f"{model}.yaml", nc=classes, verbose=False)
     with torch.no_grad():  # with the norms as they start, activations dwindle to numbers that are slow to work with
@@ -78,7 +78,10 @@ def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
         network.train()(torch.rand(2, 3, 320, 320) * torch.rand(2, 3, 1, 1))
     torch.save({"model": network.eval(), "train_args": {}}, weights)
     YOLO(weights).export(format="openvino", imgsz=imgsz)
-    print(f"{model}: {get_flops(YOLO(weights).model.fuse(verbose=False), 640):.1f} GFLOPs at 640 px", flush=True)
+    fused = YOLO(weights).model.fuse(verbose=False).eval()
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        fused(torch.zeros(1, 3, 640, 640))
+    print(f"{model}: {counter.get_total_flops() / 1e9:.1f} GFLOPs at 640x640", flush=True)
 
 
 def jpeg_rate(weights: str, images: list[str], imgsz: list[int]) -> None:
