@@ -44,20 +44,30 @@ class AnchorHead(Head):
         bias[:, OBJECTNESS + 1 :] -= math.log(self.classes)
         return conv
 
-    def decode(self, logits: Tensor, cells: Tensor, anchors: Tensor, strides: Tensor, reaches: Tensor) -> Tensor:
+    def decode(
+        self, logits: Tensor, cells: Tensor, anchors: Tensor, strides: Tensor, reaches: Tensor, dim: int = -1
+    ) -> Tensor:
         """Corner boxes in pixels, from fp32 logits, the (x, y) of their cells, and what their levels give them."""
-        shift, size = logits[..., :2], logits[..., 2:4]
+        shift, size = logits.narrow(dim, 0, 2), logits.narrow(dim, 2, 2)
         centre = (cells + 0.5 + (shift.sigmoid() - 0.5) * reaches) * strides
-        return corners(centre, anchors * (bounded_exp(size) if self.exponential else (2 * size.sigmoid()).square()))
+        stretch = bounded_exp(size) if self.exponential else (2 * size.sigmoid()).square()
+        return corners(centre, anchors * stretch, dim)
+
+    def decode_level(self, level: int, logits: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        anchors, stride = self.anchors[level].t()[:, :, None], self.level_strides[level].float()
+        boxes = self.decode(logits, cells, anchors, stride, self.reaches[level], dim=1)
+        return boxes, self._scores(logits, dim=1)
+
+    def _scores(self, logits: Tensor, dim: int) -> Tensor:
+        scores = logits.narrow(dim, OBJECTNESS, 1).sigmoid()
+        return scores * logits.narrow(dim, OBJECTNESS + 1, self.classes).sigmoid() if self.classes > 1 else scores
 
     def candidates(self, levels: Sequence[Tensor], min_score: float) -> Candidates:
         everything = joined(levels)
         # No score exceeds its objectness, so nearly all cells are dropped before anything is decoded.
         image, cell, anchor = (everything[..., OBJECTNESS].float().sigmoid() >= min_score).nonzero(as_tuple=True)
         logits = everything[image, cell, anchor].float()
-        scores = logits[:, OBJECTNESS, None].sigmoid()
-        if self.classes > 1:
-            scores = scores * logits[:, OBJECTNESS + 1 :].sigmoid()
+        scores = self._scores(logits, dim=1)
         level, points = Grid(levels, self.level_strides).locate(cell)
         boxes = self.decode(
             logits, points, self.anchors[level, anchor], self.level_strides[level, None], self.reaches[level, None]

@@ -17,6 +17,6 @@ def bounded_exp(logits: Tensor) -> Tensor:
     return logits.clamp(max=_LARGEST_EXPONENT).exp()
 
 
-def corners(centre: Tensor, size: Tensor) -> Tensor:
+def corners(centre: Tensor, size: Tensor, dim: int = -1) -> Tensor:
     half = size / 2
-    return torch.cat([centre - half, centre + half], dim=-1)
+    return torch.cat([centre - half, centre + half], dim)

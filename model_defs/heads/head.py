@@ -29,3 +29,9 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def candidates(self, levels: Sequence[Tensor], min_score: float) -> Candidates:
         """Every (box, class) that scores at least `min_score`."""
+
+    @abstractmethod
+    def decode_level(self, level: int, logits: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """All of a level's boxes and scores, from (batch, logits, predictions in a cell, cells) and the (2, 1, cells)
+        x and y. They come in that layout too, whose long rows suit other runtimes' vector code.
+        """

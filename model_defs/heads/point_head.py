@@ -30,9 +30,13 @@ class PointHead(Head):
         return conv
 
     @staticmethod
-    def decode(logits: Tensor, cells: Tensor, strides: Tensor) -> Tensor:
+    def decode(logits: Tensor, cells: Tensor, strides: Tensor, dim: int = -1) -> Tensor:
         """Corner boxes in pixels, from fp32 logits, the (x, y) of their cells and their levels' strides."""
-        return corners((cells + 0.5 + logits[..., :2]) * strides, _FIRST_SIZE * strides * bounded_exp(logits[..., 2:4]))
+        shift, size = logits.narrow(dim, 0, 2), logits.narrow(dim, 2, 2)
+        return corners((cells + 0.5 + shift) * strides, _FIRST_SIZE * strides * bounded_exp(size), dim)
+
+    def decode_level(self, level: int, logits: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        return self.decode(logits, cells, self.level_strides[level].float(), dim=1), logits[:, FIRST_CLASS:].sigmoid()
 
     def candidates(self, levels: Sequence[Tensor], min_score: float) -> Candidates:
         everything = joined(levels)[:, :, 0]

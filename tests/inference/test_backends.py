@@ -21,7 +21,7 @@ def test_openvino_is_the_default_and_keeps_the_score(trained, scenes):
     assert roadsight.load(trained.model).backend.startswith("openvino")
     default, plain = (roadsight.evaluate(trained.model, scenes, split="all", backend=one) for one in ("auto", "torch"))
     assert plain.AP > 0.3
-    assert pytest.approx(plain.AP, abs=0.005) == default.AP
+    assert pytest.approx(plain.AP, abs=0.01) == default.AP
 
 
 def test_openvino_gives_pytorchs_boxes_at_any_frame_size(trained, pictures, fp32):

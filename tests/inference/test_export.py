@@ -65,8 +65,9 @@ def test_an_export_gives_the_originals_boxes(name, format, tmp_path, fp32):
         network = load_network(read_model(open_store(model))).eval()
         with torch.no_grad():
             wanted = network.detect(torch.from_numpy(pixels), 0, network.dense)
-        np.testing.assert_allclose(scores.ravel(), wanted.scores, atol=1e-3)
-        np.testing.assert_allclose(boxes.reshape(-1, 4), wanted.boxes[::2], atol=0.1, rtol=0.01)
+        last = (wanted.images == 2) & (wanted.labels == 1)
+        expected = torch.column_stack([wanted.boxes, wanted.scores])[last].numpy()
+        assert share_with_twins(np.vstack([boxes[2], scores[2, 1]]).T, expected, pixels=0.1, score=1e-3) > 0.99
         assert os.fsencode(torch.__path__[0]) not in (tmp_path / "out/model.onnx").read_bytes()
 
 

@@ -65,6 +65,7 @@ def test_the_default_threshold_is_the_one_chosen_on_val(trained, picture, tmp_pa
     assert model.min_score == trained.scores.score_threshold != 0.25
     everything = model.predict(picture, min_score=0.001)["detections"]
     assert model.predict(picture)["detections"] == [item for item in everything if item["score"] >= model.min_score]
+    assert all(item in model.predict(picture, item["score"])["detections"] for item in everything[:8])
     assert roadsight.load(untrained("yolov5n", tmp_path), backend="torch").min_score == 0.25
 
 

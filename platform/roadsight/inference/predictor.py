@@ -30,6 +30,7 @@ Image = Address | bytes | Pixels
 Rows = NDArray[np.float64]
 
 _LARGEST_BATCH, _PIXELS_PER_BATCH = 32, 32 * 640 * 640
+_SCORE_DIGITS = 5
 
 
 class _Named(NamedTuple):
@@ -149,7 +150,7 @@ class Predictor:
         filters.check(self.classes)
         min_score = self.min_score if filters.min_score is None else filters.min_score
         iou = DEFAULT_IOU if filters.iou is None else filters.iou
-        search = partial(self.network.candidates, min_score=min_score, in_lane=in_lane)
+        search = partial(self.network.candidates, min_score=max(min_score - 10**-_SCORE_DIGITS, 0), in_lane=in_lane)
         scales, size = Scales(self.blueprint, self.tiles), (frames[0].shape[1], frames[0].shape[0])
 
         def at(scale: float) -> Candidates:
@@ -168,7 +169,8 @@ class Predictor:
         if filters.classes is not None:
             rows = rows[np.isin(rows[:, 5], [self.classes.index(name) for name in filters.classes])]
         # Rounded here, so that the very numbers that are scored are the ones written and served.
-        rows[:, :4], rows[:, 4] = rows[:, :4].round(2), rows[:, 4].round(5)
+        rows[:, :4], rows[:, 4] = rows[:, :4].round(2), rows[:, 4].round(_SCORE_DIGITS)
+        rows = rows[rows[:, 4] >= min_score]
         return [rows[rows[:, 6] == place, :6] for place in range(len(frames))]
 
 

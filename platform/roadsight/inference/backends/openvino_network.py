@@ -51,8 +51,8 @@ class OpenVinoNetwork(Network):
             request.start_async(np.ascontiguousarray(pixels.numpy()), share_inputs=True)
             request.wait()
             boxes, scores = (tensor.data for tensor in request.output_tensors)
-            images, places, labels = np.unravel_index(np.flatnonzero(scores >= min_score), scores.shape)
-            parts = boxes[images, places], scores[images, places, labels], labels, images
+            images, labels, places = np.unravel_index(np.flatnonzero(scores >= min_score), scores.shape)
+            parts = boxes[images, :, places], scores[images, labels, places], labels, images
         finally:
             pool.put(request)
         return Candidates(*map(torch.from_numpy, parts))
