@@ -90,11 +90,12 @@ def test_int8_is_measured_and_is_a_model_like_any_other(cli, trained, scenes, tm
 
 
 @pytest.mark.slow
-def test_an_export_needs_no_file_of_blocks(tmp_path, pictures, fp32):
+def test_an_export_needs_no_file_of_blocks(tmp_path, scenes, pictures, fp32):
     blocks = read_blocks(EXAMPLE_BLOCKS)
     model = untrained("+".join(["yolov4-tiny+scale-n", *blocks.blocks]), tmp_path / "model", blocks, classes=("a",))
     original = roadsight.load(model, blocks=EXAMPLE_BLOCKS)
     exported = roadsight.load(roadsight.export(model, tmp_path / "out", format="openvino", blocks=EXAMPLE_BLOCKS).model)
+    assert roadsight.predict(tmp_path / "out", scenes / "images/val", out=tmp_path / "found.jsonl").images == 10
     assert (original.backend, exported.backend) == ("torch fp32", "openvino fp32")
     assert share_with_twins(*(rows(one.predict(pictures[0], 1e-4)) for one in (exported, original)), 0.1, 1e-3) > 0.95
 

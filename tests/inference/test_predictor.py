@@ -84,3 +84,11 @@ def test_each_image_of_a_batch_has_its_own_filters(trained, picture):
 def test_a_wrong_filter_is_refused(trained, picture, filters, cause):
     with pytest.raises(roadsight.RoadsightError, match=cause):
         roadsight.load(trained.model).predict(picture, **filters)
+
+
+def test_the_batching_for_gpus_keeps_order_and_filters(trained, picture):
+    model = roadsight.load(trained.model, backend="torch")
+    requests = [(picture, Filters(0.3))] * 2 + [(picture, Filters(0.01)), (picture[:90], Filters(0.01))]
+    batched, alone = list(model._in_batches(requests)), model.predict_batch(*zip(*requests, strict=True))
+    for found, expected in zip(batched, alone, strict=True):
+        torch.testing.assert_close(boxes(found), boxes(expected), atol=0.02, rtol=0)

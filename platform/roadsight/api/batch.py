@@ -76,7 +76,6 @@ def predict(
 
     stored, filters, own_blocks = read_model(open_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
     filters.check(stored.card.blueprint.classes)
-    own_blocks.select(stored.card.blueprint.spec.user_blocks)
     options: dict[str, Any] = {"backend": backend, "tiles": tiles, "image_size": image_size}
     encode: Encoder = CocoResults(stored.card.blueprint.classes, keys, coco_ids) if to_coco else json_lines
     results_file = destinations.results_file(out) if out else None
