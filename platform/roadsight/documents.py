@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
 import yaml
@@ -34,12 +34,12 @@ class Stored(Frozen):
         store.write(self.FILE, self.encode())
 
     @classmethod
-    def load(cls, store: Store) -> Self:
+    def load(cls, store: Store, abridge: Callable[[Any], Any] = lambda content: content) -> Self:
         where = store.locate(cls.FILE)
         content = parse_json(store.read(cls.FILE), where)
         version = content.pop("format_version", None) if isinstance(content, dict) else None
         check_version(version, cls.VERSION, where)
-        return validate(cls, content, where)
+        return validate(cls, abridge(content), where)
 
     @classmethod
     def find(cls, store: Store) -> Self | None:

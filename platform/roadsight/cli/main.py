@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from roadsight.cli import anchors, data, demo, inference, models, preview, serving, studies, training
+from roadsight.cli import anchors, dashboard, data, demo, inference, models, preview, serving, studies, training
 from roadsight.errors import USER_ERRORS
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ for command in (
     training.train,
     studies.ablate,
     studies.tune,
+    dashboard.dashboard,
     anchors.anchors,
     *inference.COMMANDS,
     *serving.COMMANDS,

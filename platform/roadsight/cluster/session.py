@@ -5,12 +5,14 @@ import os
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, services, state
+from ray._private import parameter, ray_constants, services, state
 from ray.exceptions import AuthenticationError
 
 from roadsight.errors import RoadsightError
@@ -21,19 +23,24 @@ _PRIVATE_CLUSTER_ENVIRONMENT = {
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
+# Jobs, their logs, and resources. UsageStatsHead is left out: it is the module that asks cloud metadata addresses.
+_DASHBOARD_MODULES = "JobHead,NodeHead,ReportHead,StateHead,TaskEventsHead"
 _CONNECT_SECONDS = 5
 
 
 @contextmanager
-def session(address: str | None = None) -> Iterator[None]:
-    """Use the program's own connection if it has one, else `address`, else `RAY_ADDRESS`, else a new cluster."""
+def session(address: str | None = None, *, takes_jobs: bool = False) -> Iterator[None]:
+    """Use the program's own connection if it has one, else `address`, else `RAY_ADDRESS`, else a new cluster.
+
+    A new cluster has Ray's dashboard and its Jobs API only if it `takes_jobs`.
+    """
     if ray.is_initialized():
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     try:
         if address == "local":
-            _start_private_cluster()
+            _start_private_cluster(takes_jobs)
         else:
             _join(address)
         yield
@@ -53,14 +60,28 @@ def capacity(resource: str) -> float:
     return max(limits.get(resource, 0), ray.cluster_resources().get(resource, 0))
 
 
-def _start_private_cluster() -> None:
+def _start_private_cluster(takes_jobs: bool) -> None:
+    # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
+    no_dashboard = mock.patch.object(services, "start_api_server", return_value=(None, None))
     with (
         mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
-        mock.patch.object(services, "start_api_server", return_value=(None, None)),
+        _quiet_dashboard() if takes_jobs else no_dashboard,
+        # Jobs go through a port that is otherwise the same for every cluster on the machine.
+        mock.patch.object(parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0)),
     ):
-        ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init("local", include_dashboard=takes_jobs, log_to_driver=False, logging_level=logging.ERROR)
+
+
+def _quiet_dashboard() -> AbstractContextManager[object]:
+    start = services.start_ray_process
+
+    def start_chosen_modules(command: list[str], process_type: str, **options: Any) -> Any:
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            command = [*command, f"--modules-to-load={_DASHBOARD_MODULES}"]
+        return start(command, process_type, **options)
+
+    return mock.patch.object(services, "start_ray_process", start_chosen_modules)
 
 
 def _join(address: str) -> None:

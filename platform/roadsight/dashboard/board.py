@@ -1,0 +1,90 @@
+"""A recent view of the run store and of Ray's jobs, which all pages share."""
+
+from __future__ import annotations
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, NamedTuple
+
+from data_connectors.storage import Store
+from roadsight.dashboard.folders import RunFiles, Scanner
+from roadsight.dashboard.work import Work
+from roadsight.errors import USER_ERRORS, RoadsightError
+
+if TYPE_CHECKING:
+    from roadsight.cluster.jobs import Jobs, JobState
+
+_PATIENCE_SECONDS = 0.3  # a page waits this long for a scan, and then shows the one before
+_REST_PER_SCAN, _LONGEST_REST_SECONDS = 4, 5  # so that scanning a large store does not fill a core
+
+
+class View(NamedTuple):
+    works: dict[str, Work]  # the latest first
+    runs: dict[str, RunFiles]
+    fault: str | None = None
+
+    def work(self, key: str) -> Work:
+        if key not in self.works:
+            raise NotFoundError(f"the run store holds no job '{key}'")
+        return self.works[key]
+
+    def run(self, key: str) -> RunFiles:
+        if key not in self.runs:
+            raise NotFoundError(f"the run store holds no run '{key}'")
+        return self.runs[key]
+
+
+class NotFoundError(RoadsightError):
+    pass
+
+
+class Board:
+    """Scans only while somebody is looking."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.jobs: Jobs | None = None
+        self._scanner, self._view, self._next_scan = Scanner(store), View({}, {}), 0.0
+        self._states: dict[str, JobState] = {}
+        self._thread, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._scanning: Future[None] = self._thread.submit(self._scan)
+
+    def view(self) -> View:
+        with self._lock:
+            if self._scanning.done() and time.monotonic() >= self._next_scan:
+                self._scanning = self._thread.submit(self._scan)
+                patience = _PATIENCE_SECONDS
+            else:
+                patience = 0
+            scanning = self._scanning
+        if wait([scanning], patience).done:
+            scanning.result()
+        return self._view
+
+    def fresh_view(self) -> View:
+        """One that has seen all that was written before this call."""
+        self._thread.submit(self._scan).result()
+        return self._view
+
+    def _scan(self) -> None:
+        started, fault = time.monotonic(), None
+        try:  # first, so that the files of a job that has ended are its last
+            self._states = self.jobs.states() if self.jobs else {}
+        except RoadsightError as error:
+            fault = str(error)
+        try:
+            self._view = self._read()._replace(fault=fault)
+        except USER_ERRORS as error:
+            self._view = self._view._replace(fault=str(error))
+        self._next_scan = time.monotonic() + min(_REST_PER_SCAN * (time.monotonic() - started), _LONGEST_REST_SECONDS)
+
+    def _read(self) -> View:
+        own_name = self.store.address.rpartition("/")[2]
+        works = [
+            Work(key, key or own_name, folder, self._states.get(folder.launch.job) if folder.launch else None)
+            for key, folder in self._scanner.scan().items()
+        ]
+        works.sort(key=lambda work: (not work.is_active, -work.updated))
+        runs = {run.key: run for work in works for run in work.folder.runs.values() if run.plan}
+        return View({work.key: work for work in works}, runs)
