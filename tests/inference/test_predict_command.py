@@ -39,6 +39,14 @@ def test_coco_results_score_as_evaluate_does(cli, trained, scenes, tmp_path):
     assert scored["AP"] == pytest.approx(roadsight.evaluate(trained.model, scenes).AP, abs=1e-3)
 
 
+def test_a_lone_image_waits_for_no_conversion(cli, trained, scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROADSIGHT_CACHE", str(tmp_path / "cache"))
+    cli("predict", trained.model, scenes / "images/val/scene_00004.jpg", "--out", tmp_path / "found.jsonl")
+    (found,) = lines((tmp_path / "found.jsonl").read_bytes())
+    assert found["detections"]
+    assert not (tmp_path / "cache").exists()
+
+
 def test_from_s3_to_s3_with_pictures(cli, trained, scenes, s3_prefix):
     store, file = open_store(s3_prefix), (scenes / "images/val/scene_00004.jpg").read_bytes()
     for key in ("in/a.jpg", "in/day/路.png"):

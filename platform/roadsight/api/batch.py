@@ -76,6 +76,8 @@ def predict(
 
     stored, filters, own_blocks = read_model(open_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
     filters.check(stored.card.blueprint.classes)
+    if backend == "auto" and len(keys) == 1 and not (from_video or stored.exported):
+        backend = "torch"  # a conversion takes far longer than one image
     options: dict[str, Any] = {"backend": backend, "tiles": tiles, "image_size": image_size}
     encode: Encoder = CocoResults(stored.card.blueprint.classes, keys, coco_ids) if to_coco else json_lines
     results_file = destinations.results_file(out) if out else None
