@@ -9,7 +9,6 @@ import pytest
 from data_connectors.storage import open_store
 from roadsight.cluster.jobs import JobState
 from roadsight.dashboard import job
-from roadsight.dashboard.forecast import seconds_left
 from roadsight.dashboard.launch import Launch
 from roadsight.errors import USER_ERRORS
 from roadsight.studies.ledger import SweepResult, Trial
@@ -60,14 +59,20 @@ def test_a_damaged_file_is_named_and_hides_nothing_else(start, study):
     assert f"{MARKUP}, seed 0 finished" in page
 
 
-def test_time_left_allows_for_pruning(start, study, tmp_path):
+def test_time_left_allows_for_pruning_and_follows_the_clock(start, study, tmp_path, monkeypatch):
     out, run = open_store(tmp_path / "runs/sweep"), "0" * 16
     sweep, data = Sweep(name="sweep", trials=3), StudyPlan.load(open_store(study)).data
     trials = [Trial(number=0, params={}, run=run, scores=[0.1])]
     SweepResult(key="k", sweep=sweep, data=data, rungs=(100, 200, 400), time=time.time(), trials=trials).save(out)
     Progress(step=150, steps=400, loss=1, seconds_left=25, time=time.time(), history=()).save(out.child(f"runs/{run}"))
     # At 10 steps a second, with one in two going on: 50 + 200/2 for this trial, and 100 + 100/2 + 200/4 for two more.
-    assert seconds_left(work_of(start(), "sweep")) == pytest.approx(55)
+    board = start().app.state.sources.board
+    assert board.fresh_view().seconds_left == {"sweep": pytest.approx(55)}
+
+    later = time.time() + 100  # in which it takes 50 steps, whatever pace the run reports
+    monkeypatch.setattr(time, "time", lambda: later)
+    Progress(step=200, steps=400, loss=1, seconds_left=20, time=later, history=()).save(out.child(f"runs/{run}"))
+    assert board.fresh_view().seconds_left == {"sweep": pytest.approx((200 + 400) / 0.5, rel=0.1)}
 
 
 def test_silent_work_can_be_resumed_and_busy_work_cannot(start, study, jobs, monkeypatch):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from data_connectors.storage import Store
 from roadsight.dashboard.folders import RunFiles, Scanner
+from roadsight.dashboard.forecast import Forecaster
 from roadsight.dashboard.work import Work
 from roadsight.errors import USER_ERRORS, RoadsightError
 
@@ -22,6 +23,7 @@ _REST_PER_SCAN, _LONGEST_REST_SECONDS = 4, 5  # so that scanning a large store d
 class View(NamedTuple):
     works: dict[str, Work]  # the latest first
     runs: dict[str, RunFiles]
+    seconds_left: dict[str, float]  # of running work
     fault: str | None = None
 
     def work(self, key: str) -> Work:
@@ -45,7 +47,8 @@ class Board:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.jobs: Jobs | None = None
-        self._scanner, self._view, self._next_scan = Scanner(store), View({}, {}), 0.0
+        self._scanner, self._view, self._next_scan = Scanner(store), View({}, {}, {}), 0.0
+        self._forecaster = Forecaster()
         self._states: dict[str, JobState] = {}
         self._thread, self._lock = ThreadPoolExecutor(1), threading.Lock()
         self._scanning: Future[None] = self._thread.submit(self._scan)
@@ -87,4 +90,4 @@ class Board:
         ]
         works.sort(key=lambda work: (not work.is_active, -work.updated))
         runs = {run.key: run for work in works for run in work.folder.runs.values() if run.plan}
-        return View({work.key: work for work in works}, runs)
+        return View({work.key: work for work in works}, runs, self._forecaster.seconds_left(works))

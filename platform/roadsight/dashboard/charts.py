@@ -36,7 +36,7 @@ def learning_curves(store: Store, runs: Mapping[str, RunFiles], note: str = "") 
         layout = {
             "xaxis": axis("step", rangemode="tozero"),
             "yaxis": {"tickformat": ".4~f", **scale},
-            "height": 300,
+            "height": 260,
             "showlegend": True,
         }
         return Chart(title, traces, layout | {"legend": {"font": {"size": 11}}}, note)
@@ -100,7 +100,9 @@ def parallel_coordinates(space: Space, trials: Sequence[Entry]) -> Chart:
     layout["shapes"] = [rule | {"x0": place, "x1": place} for place in range(len(axes))]
     note = "Each line is a trial, at its last score. The leader is green, and fainter lines scored lower."
     traces = list(map(line, scored))
-    return Chart("Settings and scores", traces, layout | {"annotations": ticks, "showlegend": False}, note)
+    return Chart(
+        "Settings and scores", traces, layout | {"annotations": ticks, "showlegend": False, "height": 260}, note
+    )
 
 
 def _height(value: Any, spread: Range | Choices) -> float | None:

@@ -1,28 +1,60 @@
-"""How long work will take, from the pace of the runs that are training now."""
+"""How long work will take."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from roadsight.dashboard.work import Work
 from roadsight.studies.sweep import Stopping
 
-_RECENT_SECONDS = 60
+_RECENT_SECONDS, _SHORTEST_WATCH_SECONDS, _LONGEST_GAP_SECONDS = 60, 45, 300
 
 
-def seconds_left(work: Work) -> float | None:
-    """None while no run is training."""
-    pending = [entry.run for entry in work.entries if not entry.is_over]
-    recent = [run.progress for run in pending if run and run.progress and time.time() - run.time < _RECENT_SECONDS]
-    steps_per_second = sum((now.steps - now.step) / now.seconds_left for now in recent if now.seconds_left > 0)
-    if work.state != "running" or not steps_per_second:
-        return None
-    if work.kind == "training":
-        return max(now.seconds_left for now in recent)
+class _Sighting(NamedTuple):
+    time: float
+    steps: int
+
+
+class Forecaster:
+    """Runs report their own pace, which leaves out scoring and the start of each. So work is timed while watched."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, _Sighting] = {}
+        self._looked = 0.0
+
+    def seconds_left(self, works: Iterable[Work]) -> dict[str, float]:
+        now, running = time.time(), [work for work in works if work.state == "running"]
+        known = self._first if now - self._looked < _LONGEST_GAP_SECONDS else {}  # it may have paused unseen
+        self._first = {work.key: known.get(work.key, _Sighting(now, _steps_taken(work))) for work in running}
+        self._looked, left = now, {}
+        for work in running:
+            first = self._first[work.key]
+            gained, seconds = _steps_taken(work) - first.steps, now - first.time
+            pace = gained / seconds if gained > 0 and seconds >= _SHORTEST_WATCH_SECONDS else _reported_pace(work)
+            if pace:
+                left[work.key] = _steps_left(work) / pace
+        return left
+
+
+def _steps_taken(work: Work) -> int:
+    return sum(run.step for run in work.folder.runs.values())
+
+
+def _reported_pace(work: Work) -> float:
+    """In steps a second, over the runs that are training now."""
+    pending = (entry.run for entry in work.entries if entry.run and not entry.is_over)
+    recent = [run.progress for run in pending if run.progress and time.time() - run.time < _RECENT_SECONDS]
+    return sum((now.steps - now.step) / now.seconds_left for now in recent if now.seconds_left > 0)
+
+
+def _steps_left(work: Work) -> float:
+    entries = work.entries[-1:] if work.kind == "training" else work.entries
+    pending = [entry.run for entry in entries if not entry.is_over]
     if sweep := work.sweep:
-        steps = [run.step if run else 0 for run in pending] + [0] * (work.total - len(work.entries))
-        return sum(_expected_steps(step, sweep.rungs, sweep.sweep.stopping) for step in steps) / steps_per_second
-    lengths = [(run.plan.steps or 0) - run.step if run and run.plan else recent[0].steps for run in pending]
-    return sum(lengths) / steps_per_second
+        steps = [run.step if run else 0 for run in pending] + [0] * (work.total - len(entries))
+        return sum(_expected_steps(step, sweep.rungs, sweep.sweep.stopping) for step in steps)
+    lengths = ((run, run.progress.steps if run.progress else run.plan and run.plan.steps) for run in pending if run)
+    return sum(length - run.step for run, length in lengths if length)
 
 
 def _expected_steps(step: int, rungs: Sequence[int], stopping: Stopping) -> float:

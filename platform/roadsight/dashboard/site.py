@@ -13,7 +13,6 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from roadsight.dashboard import forms
 from roadsight.dashboard.board import Board
 from roadsight.dashboard.control import Control
-from roadsight.dashboard.forecast import seconds_left
 from roadsight.evaluation.scores import show
 from roadsight.registry.catalog import Registry
 from roadsight.studies.space import label
@@ -82,4 +81,4 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(show=show, label=label, path=_path, duration=_duration, ago=_ago, seconds_left=seconds_left)
+_templates.globals.update(show=show, label=label, path=_path, duration=_duration, ago=_ago)

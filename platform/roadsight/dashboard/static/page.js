@@ -20,7 +20,9 @@ export function complain(error) {
 function draw(chart) {
   const figure = JSON.parse(chart.dataset.figure);
   chart.classList.toggle("blank", !figure.data.length);
-  if (figure.data.length) Plotly.react(chart, { ...figure, layout: { ...figure.layout, uirevision: "kept" } });
+  figure.layout.font.family = getComputedStyle(chart).fontFamily;
+  figure.layout.uirevision = "kept"; // a zoom outlasts new data
+  if (figure.data.length) Plotly.react(chart, figure);
 }
 
 function allowComparing() {
