@@ -14,6 +14,9 @@ def test_the_wheel_holds_three_packages_and_runs_a_built_in_study(command, scene
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert {path.parent.name for path in site.glob("*/__init__.py")} == {"roadsight", "model_defs", "data_connectors"}
+    for folder in ("roadsight/dashboard/templates", "roadsight/dashboard/static"):
+        source = Path(__file__).parents[2] / "platform" / folder
+        assert {path.name for path in (site / folder).iterdir()} == {path.name for path in source.iterdir()}
 
     options = ("--data", scenes, "--out", tmp_path / "out", "--steps", 1, "--seeds", 1, "--no-ray")
     done = command("ablate", "p2", *options, PYTHONPATH=str(site), PYTHONSAFEPATH="1")
