@@ -12,6 +12,7 @@ from data_connectors.storage import Address, Store, read_file
 from roadsight.errors import RoadsightError
 
 _MOST_SETTINGS_BYTES = 1 << 20
+_MOST_SETTINGS_DEPTH, _MOST_SETTINGS_VALUES = 50, 1_000_000
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -86,7 +87,22 @@ def parse_settings(content: bytes, where: object) -> dict[str, Any]:
         raise RoadsightError(f"{where}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict | None):
         raise RoadsightError(f"{where}: expected lines of 'key: value'")
+    _require_bounded(settings, where)
     return settings or {}
+
+
+def _require_bounded(settings: object, where: object) -> None:
+    """With YAML's aliases, a few lines can stand for gigabytes, or hold themselves."""
+    level, values = [settings], 0
+    for _ in range(_MOST_SETTINGS_DEPTH):
+        sections = [
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+        ]
+        if (values := values + sum(map(len, sections))) > _MOST_SETTINGS_VALUES:
+            raise RoadsightError(f"{where} stands for over {_MOST_SETTINGS_VALUES:,} values")
+        if not (level := [value for section in sections for value in section]):
+            return
+    raise RoadsightError(f"{where} is nested over {_MOST_SETTINGS_DEPTH} deep, or holds itself")
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,3 +71,15 @@ def test_settings_files(tmp_path):
     assert validate(TrainConfig, read_settings(tmp_path / "a.yaml"), "a").optimizer.peak_rate == 0.001
     with pytest.raises(RoadsightError, match=r"'batch' is set twice.*line 2"):
         read_settings(tmp_path / "b.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a: &a {b: *a}", "holds itself"),
+        ("k0: &k0 [1]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12)), "over 1,000,000"),
+    ],
+)
+def test_settings_that_aliases_blow_up_are_refused(tmp_path, text, cause):
+    with pytest.raises(RoadsightError, match=cause):
+        read_settings(write_files(tmp_path, {"a.yaml": text}) / "a.yaml")
