@@ -66,7 +66,7 @@ def prediction_rate(weights: str, images: list[str], batch: int, **settings) -> 
         turns.tick(len([result.boxes.data.cpu() for result in results]))
 
 
-def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
+def export(model: str, classes: int, weights: str, images: list[str], imgsz: list[int]) -> None:
     """An untrained model, and its OpenVINO export beside it."""
     from torch.utils.flop_counter import FlopCounterMode
     from ultralytics.nn.tasks import DetectionModel
@@ -75,7 +75,8 @@ def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
     with torch.no_grad():  # with the norms as they start, activations dwindle to numbers that are slow to work with
         for layer in network.modules():
             layer.momentum = 1.0
-        network.train()(torch.rand(2, 3, 320, 320) * torch.rand(2, 3, 1, 1))
+        frames = np.stack([cv2.imread(image)[:320, :320] for image in images])
+        network.train()(torch.from_numpy(frames).permute(0, 3, 1, 2) / 255)
     torch.save({"model": network.eval(), "train_args": {}}, weights)
     YOLO(weights).export(format="openvino", imgsz=imgsz)
     fused = YOLO(weights).model.fuse(verbose=False).eval()
@@ -87,8 +88,8 @@ def export(model: str, classes: int, weights: str, imgsz: list[int]) -> None:
 def jpeg_rate(weights: str, images: list[str], imgsz: list[int]) -> None:
     turns, yolo = Turns(5), YOLO(weights, task="detect")
     for file in itertools.cycle([np.fromfile(image, np.uint8) for image in images]):
-        (result,) = yolo.predict(cv2.imdecode(file, cv2.IMREAD_COLOR), imgsz=imgsz, verbose=False)
-        result.boxes.data.tolist()
+        (result,) = yolo.predict(cv2.imdecode(file, cv2.IMREAD_COLOR), imgsz=imgsz, conf=0.9, verbose=False)
+        assert len(result.boxes.data.tolist()) < 20, "its false boxes would cost it time that a trained model saves"
         turns.tick(1)
 
 

@@ -69,7 +69,8 @@ def main(
         frames = write_frames(dataset, width, height, scratch)
         weights = scratch / f"{width}-{long_side}.pt"
         shape = [32 * math.ceil(side * long_side / width / 32) for side in (height, width)]
-        export = peer.command("export", model=peer_model, classes=len(predictor.classes), weights=weights, imgsz=shape)
+        about = {"model": peer_model, "classes": len(predictor.classes), "weights": weights}
+        export = peer.command("export", **about, images=frames[::3], imgsz=shape)
         subprocess.run(export, env=peer.environment, check=True)
 
         shrunk = long_side if long_side < width else None
