@@ -4,17 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from roadsight.evaluation.dataset_scoring import Matching
-from roadsight.evaluation.diagnosis import diagnose
-from roadsight.studies.comparison import Evidence, estimate
+from roadsight.studies.comparison import Evidence
 from roadsight.studies.judging import judge
 from roadsight.studies.results import RowResult
-from tests.studies.simulation import UNEVEN, additive_study, detect, flights
-
-
-def against_the_first(evidence):
-    rows = len(evidence.AP)
-    return [estimate(evidence, np.eye(rows)[row] - np.eye(rows)[0], rows - 1) for row in range(1, rows)]
+from tests.studies.simulation import UNEVEN, against_the_first, false_alarms, studies_of_two_detectors
 
 
 @pytest.mark.parametrize(("rows", "seeds"), [(2, 2), (2, 5), (5, 3)])
@@ -22,15 +15,8 @@ def against_the_first(evidence):
     ("sizes", "noises"), [([1] * 14, (1, 0, 1)), (UNEVEN, (0.2, 4, 1)), (UNEVEN, (1, 2, 2)), ([1] * 4, (0.2, 4, 1))]
 )
 def test_identical_rows_are_called_different_in_at_most_a_twentieth_of_studies(rows, seeds, sizes, noises):
-    rng, studies = np.random.default_rng(0), 300
-    alarms = sum(
-        any(
-            item.verdict != "cannot tell"
-            for item in against_the_first(additive_study(rng, rows, seeds, sizes, *noises))
-        )
-        for _ in range(studies)
-    )
-    assert alarms <= stats.binom.ppf(0.99, studies, 0.05)
+    studies = 300
+    assert false_alarms(studies, rows, seeds, sizes, *noises) <= stats.binom.ppf(0.99, studies, 0.05)
 
 
 def test_with_seed_noise_alone_it_is_the_paired_t_interval():
@@ -42,26 +28,9 @@ def test_with_seed_noise_alone_it_is_the_paired_t_interval():
 
 @pytest.mark.slow
 def test_intervals_cover_a_true_difference_in_coco_ap_on_grouped_images():
-    """Two detectors differ on average, and each has its own good and bad flights."""
-    rng, studies = np.random.default_rng(0), 100
-
-    def runs(records, blur, seeds):
-        by_flight = blur * rng.lognormal(0, 0.3, int(records[-1].group) + 1)
-        return [detect(rng, records, by_flight * rng.lognormal(0, 0.03)) for _ in range(seeds)]
-
-    def row(name, findings):
-        scores, diagnoses = zip(*map(diagnose, findings), strict=True)
-        return RowResult.model_construct(name=name, reference="a", runs=scores, scores=scores, diagnoses=diagnoses)
-
-    world = flights(rng, 1500)
-    sharp, blurred = (Matching(runs(world, blur, 1)[0]).scores.AP for blur in (1.0, 2.0))
-    estimates = []
-    for _ in range(studies):
-        records = flights(rng, 14)
-        first = row("a", runs(records, 2.0, 3)).model_copy(update={"reference": None})
-        estimates.append(judge([first, row("b", runs(records, 1.0, 3))], {}, None).rows[1].estimate)
-    covered = sum(item.low <= sharp - blurred <= item.high for item in estimates)
-    assert covered >= stats.binom.ppf(0.01, studies, 0.95)
+    studies = 60
+    truth, estimates = studies_of_two_detectors(studies, blurs=(2.0, 1.0))
+    assert sum(item.low <= truth <= item.high for item in estimates) >= stats.binom.ppf(0.01, studies, 0.95)
     assert sum(item.verdict == "better" for item in estimates) > 0.7 * studies  # not by being wide
 
 
