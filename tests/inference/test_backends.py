@@ -70,6 +70,25 @@ def test_openvinos_telemetry_is_off_by_default(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "True\n"
 
 
+FIRST_USE_FROM_THREADS = """
+import threading, numpy
+from roadsight.inference.backends.openvino_library import ov
+
+together = threading.Barrier(16)
+
+def use():
+    together.wait()
+    ov.Tensor(numpy.zeros(8, numpy.uint8), shared_memory=True).data
+
+for _ in range(together.parties):
+    threading.Thread(target=use).start()
+"""
+
+
+def test_threads_that_first_use_openvino_at_once_do_not_deadlock():
+    assert subprocess.run([sys.executable, "-c", FIRST_USE_FROM_THREADS], timeout=60).returncode == 0
+
+
 @pytest.mark.parametrize("iou", [0, 0.3, 0.6, 1])
 def test_suppression_equals_torchvisions(iou):
     torch.manual_seed(0)
