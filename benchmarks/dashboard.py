@@ -22,7 +22,7 @@ from roadsight.studies.space import Choices
 from roadsight.studies.sweep import Sweep
 from roadsight.training.run import RunPlan
 
-RUNS, POINTS, ROUNDS = 1000, 500, 5
+RUNS, POINTS, ROUNDS = 1000, 500, 3
 PAUSE_SECONDS = 2  # between loads, as an open page keeps; so that loads meet the scans that they cause
 DRAWN = "() => [...document.querySelectorAll('.chart')].every((chart) => chart.querySelector('.trace'))"
 

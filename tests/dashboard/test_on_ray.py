@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,25 +28,35 @@ class Dashboard(NamedTuple):
     url: str
     folder: Path
     process: subprocess.Popen
-    ray_headers: dict[str, str]
+    token: str
+
+    @property
+    def ray_headers(self):
+        return {"Authorization": f"Bearer {self.token}"}
 
     def ledger(self):
         return json.loads((self.folder / "runs" / NAME / "sweep.json").read_text())
 
 
-@pytest.fixture(scope="module")
-def dashboard(tmp_path_factory):
-    folder, token = tmp_path_factory.mktemp("dashboard"), secrets.token_hex()
-    # Were Ray's usage module loaded after all, this file would keep it from asking cloud metadata addresses.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    line = [sys.executable, "-m", "roadsight", "dashboard", "--port", "0"]
+@contextmanager
+def serving(folder, token, *options):
+    line = [sys.executable, "-m", "roadsight", "dashboard", "--port", "0", *options]
     environment = os.environ | {"HOME": str(folder), "RAY_AUTH_TOKEN": token}
     with subprocess.Popen(line, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http://\S+", process.stdout.readline())[0]
-            yield Dashboard(url, folder, process, {"Authorization": f"Bearer {token}"})
+            yield Dashboard(url, folder, process, token)
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def dashboard(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dashboard")
+    # Were Ray's usage module loaded after all, this file would keep it from asking cloud metadata addresses.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    with serving(folder, secrets.token_hex()) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +137,11 @@ def test_trials_advance_and_the_promoted_best_finds_boxes(page, dashboard, scene
     assert float(page.locator("#picture rect").first.get_attribute("x")) == pytest.approx(expected[0]["box"][0], abs=1)
     page.fill("#score", "1")
     assert page.locator("#picture rect").count() == 0
+
+
+def test_another_dashboard_joins_by_url_and_sees_the_jobs(page, dashboard):
+    with serving(dashboard.folder, dashboard.token, "--address", ray_url(page)) as other:
+        assert "Logs in Ray" in requests.get(f"{other.url}/jobs/{NAME}", timeout=60).text
 
 
 def test_the_cluster_keeps_to_loopback_and_has_no_usage_module(page, dashboard):

@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import ray
@@ -18,6 +18,7 @@ from roadsight.cluster.session import session
 from roadsight.errors import RoadsightError
 
 _ARGUMENT = "roadsight"  # a key of a job's metadata
+_ANSWER_SECONDS = 60
 
 
 class JobState(NamedTuple):
@@ -30,13 +31,19 @@ class JobState(NamedTuple):
         return self.status in ("PENDING", "RUNNING")
 
 
+class _Client(JobSubmissionClient):
+    def _do_request(self, *arguments: Any, **options: Any) -> Any:
+        """Ray's own would wait for ever on a head that hangs."""
+        return super()._do_request(*arguments, **{"timeout": _ANSWER_SECONDS, **options})
+
+
 class Jobs:
     def __init__(self, url: str, python: str = "python", ends_with_us: bool = False) -> None:
         """`python` is a shell line that starts the head's interpreter."""
         self.url, self.ends_with_us, self._python = url.rstrip("/"), ends_with_us, python
         # The client lets the environment win over the address that it is given.
         with mock.patch.dict(os.environ, {ray_constants.RAY_API_SERVER_ADDRESS_ENVIRONMENT_VARIABLE: url}), self._ask():
-            self._client = JobSubmissionClient(url)
+            self._client = _Client(url)
 
     def submit(self, job: str, module: str, argument: str) -> None:
         """An entrypoint is a shell line, so the argument travels apart from it: see `own_argument`."""

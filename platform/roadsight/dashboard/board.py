@@ -16,7 +16,7 @@ from roadsight.errors import USER_ERRORS, RoadsightError
 if TYPE_CHECKING:
     from roadsight.cluster.jobs import Jobs, JobState
 
-_PATIENCE_SECONDS = 0.3  # a page waits this long for a scan, and then shows the one before
+_PATIENCE_SECONDS = 0.3  # a page waits for a scan that is this quick, and otherwise shows the one before
 _REST_PER_SCAN, _LONGEST_REST_SECONDS = 4, 5  # so that scanning a large store does not fill a core
 
 
@@ -48,7 +48,7 @@ class Board:
         self.store = store
         self.jobs: Jobs | None = None
         self._scanner, self._view, self._next_scan = Scanner(store), View({}, {}, {}), 0.0
-        self._forecaster = Forecaster()
+        self._forecaster, self._scan_seconds = Forecaster(), 0.0
         self._states: dict[str, JobState] = {}
         self._thread, self._lock = ThreadPoolExecutor(1), threading.Lock()
         self._scanning: Future[None] = self._thread.submit(self._scan)
@@ -57,7 +57,7 @@ class Board:
         with self._lock:
             if self._scanning.done() and time.monotonic() >= self._next_scan:
                 self._scanning = self._thread.submit(self._scan)
-                patience = _PATIENCE_SECONDS
+                patience = _PATIENCE_SECONDS if self._scan_seconds < _PATIENCE_SECONDS else 0
             else:
                 patience = 0
             scanning = self._scanning
@@ -80,7 +80,8 @@ class Board:
             self._view = self._read()._replace(fault=fault)
         except USER_ERRORS as error:
             self._view = self._view._replace(fault=str(error))
-        self._next_scan = time.monotonic() + min(_REST_PER_SCAN * (time.monotonic() - started), _LONGEST_REST_SECONDS)
+        self._scan_seconds = time.monotonic() - started
+        self._next_scan = time.monotonic() + min(_REST_PER_SCAN * self._scan_seconds, _LONGEST_REST_SECONDS)
 
     def _read(self) -> View:
         own_name = self.store.address.rpartition("/")[2]

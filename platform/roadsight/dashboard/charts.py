@@ -76,7 +76,7 @@ def parallel_coordinates(space: Space, trials: Sequence[Entry]) -> Chart:
 
     def line(trial: Entry) -> Trace:
         values = [*(trial.values[path] for path in space), trial.AP]
-        strength = 0.15 + 0.6 * ((trial.AP or 0) / top) ** 2
+        strength = 0.28 + 0.6 * ((trial.AP or 0) / top) ** 2
         shade = colour(2) if trial is scored[-1] else f"rgba(59, 130, 196, {strength:.2f})"
         return {
             "y": [_height(value, spread) for value, spread in zip(values, axes.values(), strict=True)],

@@ -78,7 +78,9 @@ def runs(site: Site, search: str = "", order: Literal["latest", "best"] = "lates
         if run.plan and all(word in f"{key} {names[key]} {run.plan.blueprint.name}".lower() for word in words)
     ]
     found.sort(key=lambda run: -run.time if order == "latest" else -(run.AP or 0))
-    return site.page("runs.html", view=view, runs=Paged(found, page), names=names, search=search, order=order)
+    states = {item.run.key: work.state_of(item) for work in view.works.values() for item in work.entries if item.run}
+    values = {"names": names, "states": states, "search": search, "order": order}
+    return site.page("runs.html", view=view, runs=Paged(found, page), **values)
 
 
 @router.get("/compare")

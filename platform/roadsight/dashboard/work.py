@@ -89,6 +89,9 @@ class Work:
         plain = [] if self.folder.launch else sorted(runs.values(), key=lambda run: run.time)
         return [_entry(f"{run.plan.blueprint.name} {run.name[:6]}", run) for run in plain if run.plan]
 
+    def state_of(self, entry: Entry) -> str:
+        return entry.state if entry.is_over or self.is_active else "paused"
+
     @property
     def total(self) -> int:
         return max(self.sweep.sweep.trials if self.sweep else 0, len(self.entries))
