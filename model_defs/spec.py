@@ -42,8 +42,10 @@ class ModelSpec(BaseModel):
     cam: bool = False
     mrefe: bool = False
     user_blocks: tuple[str, ...] = ()
+    slim: bool = False
 
     # YOLOv5's own backbone.
+    stem: Literal["halving", "patches"] = "halving"
     bottleneck: Literal["plain", "hornet", "convnext"] = "plain"
     se_inside: bool = False
     se_outside: bool = False
@@ -79,7 +81,7 @@ class ModelSpec(BaseModel):
 
     def channels(self, stride: int) -> int:
         """The width of the backbone's features at `stride`."""
-        at_full_width = (16 if self.family == "yolov4-tiny" else 32) * stride
+        at_full_width = (16 if self.family == "yolov4-tiny" else 32) * min(stride, 16 if self.slim else stride)
         return math.ceil(at_full_width * self.width / 8) * 8
 
     def repeats(self, at_full_depth: int) -> int:

@@ -7,7 +7,16 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 Activation = Callable[[], nn.Module]
 
-SILU: Activation = partial(nn.SiLU, inplace=True)
+
+class SiLU(nn.SiLU):
+    """On a CPU, torch's gradient is 8 times slower on the narrow slices that a concatenation hands back."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        learns = self.training and input.requires_grad
+        output = nn.functional.silu(input, inplace=not learns)  # in place, autograd would copy the input first
+        if learns and output.is_cpu and output.is_contiguous(memory_format=torch.channels_last):
+            output.register_hook(partial(Tensor.contiguous, memory_format=torch.channels_last))
+        return output
 
 
 class ConvNormAct(nn.Module):
@@ -22,7 +31,7 @@ class ConvNormAct(nn.Module):
         *,
         groups: int = 1,
         dilation: int = 1,
-        activation: Activation = SILU,
+        activation: Activation = SiLU,
         eps: float = 1e-3,
         conv: Callable[..., nn.Conv2d | nn.ConvTranspose2d] = nn.Conv2d,
     ) -> None:

@@ -91,6 +91,7 @@ def _two_convs(spec: ModelSpec, width: int, conv3x3: _Conv) -> nn.Module:
 
 def _yolov5_backbone(spec: ModelSpec) -> nn.Module:
     conv3x3: _Conv = separable_conv if spec.separable else ConvNormAct
+    first = 4 if spec.stem == "patches" else 2  # the stem's stride
 
     def residual(width: int, conv: _Conv) -> nn.Module:
         branches: dict[str, Callable[[int], nn.Module]] = {"hornet": HorNetBranch, "convnext": ConvNeXtBranch}
@@ -103,8 +104,8 @@ def _yolov5_backbone(spec: ModelSpec) -> nn.Module:
     def stage(stride: int, repeats: int) -> nn.Module:
         width = spec.channels(stride)
         inner: _Conv = partial(ConvNormAct, conv=DeformableConv) if spec.deformable and stride == 32 else conv3x3
-        shrink = conv3x3(spec.channels(stride // 2), width, 3, 2)
+        shrink = nn.Identity() if stride == first else conv3x3(spec.channels(stride // 2), width, 3, 2)
         return nn.Sequential(shrink, _csp(spec)(width, width, spec.repeats(repeats), partial(residual, conv=inner)))
 
-    stem = ConvNormAct(3, spec.channels(2), kernel=6, stride=2)
+    stem = ConvNormAct(3, spec.channels(first), kernel=6, stride=first)
     return StagedBackbone(stem, {stride: stage(stride, repeats) for stride, repeats in _YOLOV5_REPEATS.items()})

@@ -39,8 +39,11 @@ def test_a_range_is_of_whole_numbers_only_where_the_setting_is():
     assert distributions["add.level"] == CategoricalDistribution([0, 1])
 
 
-def test_the_default_recipe_lies_in_the_default_space():
-    assert Sampling(state_of(Sweep(name="s"))).point(Trial(number=0, params={}, run=None))["anchor_scale"] == 1
+@pytest.mark.parametrize("name", ["default", "anchors"])
+def test_the_default_recipe_lies_in_the_built_in_spaces(name):
+    sweep = load_sweep(name, {}, {})
+    sweep.check()
+    assert Sampling(state_of(sweep)).point(Trial(number=0, params={}, run=None)).keys() == sweep.space.keys()
 
 
 def test_the_setting_that_decides_the_score_is_the_one_that_mattered():
@@ -63,6 +66,7 @@ def test_rungs_double_up_to_the_end():
         ({"augment.zoom": {"low": 0, "high": 0.5, "log": True}}, "a log range lies above 0"),
         ({"augment.zoom": 0.3}, "a list of choices, or a low and a high"),
         ({"add": [None, "p9"]}, "unknown model change 'p9'"),
+        ({"anchor_scale": [1, 2]}, "roadsight-n takes no anchors"),
         ({"steps": [1, 2]}, "all trials share their steps"),
     ],
 )

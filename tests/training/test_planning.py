@@ -21,7 +21,7 @@ def plan(scenes, tmp_path):
 
 def test_given_settings_are_never_replaced(plan):
     anchors = tuple((side, side) for side in range(5, 50, 5))
-    run = plan(batch=6, window=96, image_size=320, anchors=anchors, epochs=3, classes="TRUCK").plan
+    run = plan(model="yolov5n", batch=6, window=96, image_size=320, anchors=anchors, epochs=3, classes="TRUCK").plan
     assert (run.batch, run.framing.width, run.framing.scaling.long_side, run.steps) == (6, 96, 320, 20)
     assert (run.blueprint.anchors, run.blueprint.classes) == (anchors, ("truck",))
 
@@ -53,7 +53,7 @@ def test_a_runs_name_follows_all_that_decides_it(plan):
         ({"epochs": 3, "minutes": 1}, "only one of"),
         ({"batch": 0}, "batch: Input should be greater than 0"),
         ({"classes": "car,boat"}, "no class 'boat'; it has car, truck"),
-        ({"anchors": [[1, 2]]}, "needs 9 anchors"),
+        ({"model": "yolov5n", "anchors": [[1, 2]]}, "needs 9 anchors"),
         ({"batch": 2, "workers": 3}, "cannot be shared by 3 workers"),
     ],
 )

@@ -20,9 +20,13 @@ def anchors(
     as_json: options.Json = False,
 ) -> None:
     """Fit anchors by k-means, k-means++ and evolution, at the scale that training would use, beside COCO's."""
+    from roadsight.documents import read_settings
     from roadsight.reports.anchor_report import anchor_fits, anchor_page, anchor_table
     from roadsight.reports.pages import page_place
+    from roadsight.training.config import ANCHORED_MODEL
 
+    if not (model or (config and read_settings(config).keys() & {"model", "weights"})):
+        model = ANCHORED_MODEL
     place = page_place(plot, "anchors") if plot else None
     settings = options.given(model=model, anchors_per_level=per_level, classes=classes, recipe=recipe)
     run = api.plan(data, config=config, format=format, **settings | options.given(image_size=image_size))
@@ -33,4 +37,4 @@ def anchors(
         print_json([fit._asdict() for fit in fits])
     else:
         print_table(anchor_table(run, fits))
-        print("Train with one by setting `anchors: METHOD` in a --config file.")
+        print(f"Train {run.plan.blueprint.name} with one by setting `anchors: METHOD` in a --config file.")

@@ -57,7 +57,7 @@ def ablate(
 
 
 def tune(
-    sweep: Annotated[str, Argument(metavar="SWEEP", help="A YAML file, default or demo.")] = "default",
+    sweep: Annotated[str, Argument(metavar="SWEEP", help="A YAML file, default, anchors or demo.")] = "default",
     data: _Data = None,
     out: _Out = None,
     trials: Annotated[int | None, Option(help="How many in all; 20 by default.")] = None,

@@ -39,11 +39,14 @@ class Choices(RootModel[Annotated[list[Any], Field(min_length=2)]]):
 
 Space = dict[str, Range | Choices]
 
-DEFAULT_SPACE: Space = {
+_FOR_ANY_MODEL: Space = {
     "optimizer.learning_rate": Range(low=1e-3, high=3e-2, log=True),
     "optimizer.weight_decay": Range(low=5e-3, high=0.3, log=True),
     "augment.mosaic_chance": Range(low=0.0, high=1.0),
     "augment.zoom": Range(low=0.0, high=0.5),
+}
+DEFAULT_SPACE: Space = _FOR_ANY_MODEL | {"augment.near_objects": Range(low=0.3, high=1.0)}
+ANCHOR_SPACE: Space = _FOR_ANY_MODEL | {
     "anchors": Choices(["kmeans++", "evolution", "coco"]),
     "anchor_scale": Range(low=0.7, high=1.4, log=True),
     "loss.anchor_ratio": Range(low=2.0, high=4.0),

@@ -11,11 +11,12 @@ from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
 from roadsight.studies.experiment import SYNTHETIC, Experiment
-from roadsight.studies.space import DEFAULT_SPACE, Choices, Params, Range, Space, applied, flattened, require_searchable
-from roadsight.training.config import TrainConfig, override
+from roadsight.studies.space import ANCHOR_SPACE, DEFAULT_SPACE, Choices, Params, Range, Space, applied, flattened, require_searchable
+from roadsight.training.config import ANCHOR_SETTINGS, ANCHORED_MODEL, TrainConfig, override
 
 BUILT_IN: dict[object, dict[str, Any]] = {
     "default": {"name": "sweep"},
+    "anchors": {"name": "anchor-sweep", "baseline": {"model": ANCHORED_MODEL}, "space": ANCHOR_SPACE},
     "demo": {"name": "demo-sweep", "data": SYNTHETIC, "baseline": {"window": 128, "steps": 200}, "trials": 8},
 }
 
@@ -62,10 +63,16 @@ class Sweep(Experiment):
 
     def check(self, blocks: BlockFile = NO_BLOCKS) -> None:
         """Try every choice, and both ends of every range, on the baseline."""
-        self.config({}).spec(blocks)
+        baseline = self.config({})
+        specs = [baseline.spec(blocks)]
         for path, values in self.space.items():
             for value in values.root if isinstance(values, Choices) else (values.low, values.high):
-                self.config({path: value}).spec(blocks)
+                specs.append(self.config({path: value}).spec(blocks))
+        if (idle := self.space.keys() & ANCHOR_SETTINGS) and not any(spec.anchor_count for spec in specs):
+            raise RoadsightError(
+                f"{baseline.model} takes no anchors, so searching {min(idle)} would change nothing; "
+                f"give a model that does, such as {ANCHORED_MODEL}"
+            )
 
     def takes_fractions(self, path: str) -> bool:
         values = self.space[path]

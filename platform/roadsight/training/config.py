@@ -17,6 +17,8 @@ from roadsight.documents import Frozen, merge
 from roadsight.training.recipes import RECIPES, Recipe
 
 LENGTHS = ("epochs", "minutes", "steps")
+ANCHORED_MODEL = "yolov5n"  # stands in for the default where anchors are the subject
+ANCHOR_SETTINGS = ("anchors", "anchors_per_level", "anchor_scale", "loss.anchor_ratio")
 
 _Side = Annotated[int, Field(ge=32, le=8192)]
 _LEARNING_RATES = {"muon": 6e-3, "adamw": 2e-3, "adam": 1e-3, "sgd": 1e-2}
@@ -48,7 +50,7 @@ class ScheduleConfig(Frozen):
 
 
 class TrainConfig(Frozen):
-    model: str = "yolov5n"
+    model: str = "roadsight-n"
     scale: Scale | None = None  # replaces the model's own
     weights: str | None = None  # a MODEL to start from
     pretrained: bool = True  # whether a timm backbone starts from its published weights

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +25,8 @@ from roadsight.errors import RoadsightError
 from roadsight.inference.card import Blueprint, DataOrigin, StoredModel, read_model
 from roadsight.training.config import TrainConfig
 from roadsight.training.run import Run, RunPlan, Start, Team
+
+_log = logging.getLogger(__name__)
 
 _PIXELS_PER_STEP = 16 * 256 * 256
 _FEWEST_IN_BATCH, _MOST_IN_BATCH = 4, 16
@@ -150,6 +153,8 @@ def _steps(config: TrainConfig, steps_per_epoch: float) -> int | None:
 def _anchors(
     config: TrainConfig, spec: ModelSpec, sizes: Boxes, start: StoredModel | None
 ) -> Sequence[tuple[float, float]]:
+    if not spec.anchor_count and config.anchors != TrainConfig(recipe=config.recipe).anchors:
+        _log.warning("%s takes no anchors, so the setting `anchors` changes nothing", config.model_name)
     if not isinstance(config.anchors, str):
         return config.anchors
     if config.anchors == "coco" or not spec.anchor_count:
