@@ -4,10 +4,7 @@ It needs one GPU and no Ray. Both sides start from scratch, and the same code sc
 """
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -15,17 +12,16 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from gpu_ceilings import bytes_per_sample, measure_ceilings
 from sides import Peer, compare, our_command, rate
+from trainings import peer_weights, train_ours, train_peer, val_paths
 from turns import Contender
 
 from data_connectors.dataset import Dataset
 from data_connectors.reader import open_dataset
 from model_defs.catalog import resolve
 from model_defs.cost import cost
-from roadsight.evaluation.dataset_scoring import evaluate
 
 SIMILAR_GFLOPS = ["roadsight-n+c2f+p2=yolo11n", "roadsight-s+c2f=yolo11s"]
 MOSAIC_AT_640 = {"layout": "frames", "image_size": 640, "augment": {"mosaic_chance": 1, "zoom": 0.5}}
@@ -74,47 +70,12 @@ def training(options: argparse.Namespace, dataset: Dataset, peer: Peer) -> None:
         print(f"  {name}: {gflops:.1f} GFLOPs, {arithmetic:.0%}; {moved / 1e6:.0f} MB, {memory:.0%}", flush=True)
 
 
-class Recorded:
-    """The peer's detections, in the place of a predictor."""
-
-    def __init__(self, classes: tuple[str, ...], rows: list[list[list[float]]]) -> None:
-        self.classes, self._rows = classes, iter(rows)
-
-    def detect(self, frames: object, min_score: float) -> list[np.ndarray]:
-        return [np.reshape(next(self._rows), (-1, 6)).astype(float)]
-
-
 def convergence(options: argparse.Namespace, dataset: Dataset, peer: Peer) -> None:
     print("From scratch, timed from the command's start")
     for seed, steps in enumerate(options.steps):
-        command = [sys.executable, "-m", "roadsight", "train", "--data", options.data, "--model", options.model]
-        command += [
-            "--classes",
-            options.classes,
-            "--steps",
-            steps,
-            "--seed",
-            seed,
-            "--recipe",
-            "long",
-            "--out",
-            peer.scratch / "ours",
-        ]
-        started = time.time()
-        output = subprocess.run([*map(str, command), "--json"], stdout=subprocess.PIPE, check=True).stdout
-        _print_point(
-            f"{options.model}, {steps} steps, seed {seed}", time.time() - started, json.loads(output)["scores"]
-        )
-
-    curve, found, started = peer.scratch / "curve.pt", peer.scratch / "found.json", time.time()
-    settings = {"epochs": options.peer_epochs, "batch": options.peer_batch, "nbs": options.peer_batch}
-    settings |= {"data": peer.data(), "project": peer.scratch, "name": "theirs", "curve": curve, "validations": 5}
-    subprocess.run(peer.command("train", model=options.peer_model, **settings), env=peer.environment, check=True)
-    scoring = peer.command("predict_along", weights=_weights(peer), curve=curve, images=_val_images(dataset), out=found)
-    subprocess.run(scoring, env=peer.environment, check=True)
-    for point in json.loads(found.read_text()):
-        scores = evaluate(Recorded(dataset.classes, point["rows"]), dataset).model_dump()
-        _print_point(f"{options.peer_model}, epoch {point['epoch']}", point["time"] - started, scores)
+        outcome = train_ours(dataset, peer.scratch / "ours", model=options.model, steps=steps, seed=seed, recipe="long")
+        outcome.show(f"{options.model}, {steps} steps, seed {seed}")
+    train_peer(peer, dataset, options.peer_model, validations=5, epochs=options.peer_epochs, batch=options.peer_batch)
 
 
 def inference(options: argparse.Namespace, dataset: Dataset, peer: Peer) -> None:
@@ -122,9 +83,9 @@ def inference(options: argparse.Namespace, dataset: Dataset, peer: Peer) -> None
     with ExitStack() as stack:
         pairs = {}
         for batch in (1, 32):
-            given = {"images": _val_images(dataset), "batch": batch}
+            given = {"images": val_paths(dataset), "batch": batch}
             ours = Contender(our_command("prediction_rate", model=peer.scratch / "ours/model", **given))
-            theirs = peer.contender("prediction_rate", weights=_weights(peer), **given)
+            theirs = peer.contender("prediction_rate", weights=peer_weights(peer, options.peer_model), **given)
             pairs[batch] = {options.model: ours, options.peer_model: theirs}
             stack.callback(ours.close), stack.callback(theirs.close)
         for contender in (contender for pair in pairs.values() for contender in pair.values()):
@@ -132,19 +93,6 @@ def inference(options: argparse.Namespace, dataset: Dataset, peer: Peer) -> None
         for batch, pair in pairs.items():
             turns = {name: partial(rate, contender, 0.7) for name, contender in pair.items()}
             compare(f"Decoded frames to boxes in half precision, batch {batch}: frames", turns, rounds=3)
-
-
-def _print_point(name: str, seconds: float, scores: dict) -> None:
-    figures = "".join(f"  {key} {scores[key] or 0:.3f}" for key in ("AP", "AP50", "AP_small"))
-    print(f"  {name:<40}{seconds:6.1f} s{figures}", flush=True)
-
-
-def _weights(peer: Peer) -> Path:
-    return peer.scratch / "theirs/weights/last.pt"
-
-
-def _val_images(dataset: Dataset) -> list[str]:
-    return [dataset.store.locate(record.key) for record in dataset.split("val")]
 
 
 if __name__ == "__main__":

@@ -14,18 +14,26 @@ from turns import Turns
 from ultralytics import YOLO
 from ultralytics.models.yolo.detect import DetectionTrainer
 
+ON_GPU = torch.cuda.is_available()
+HAS_BF16 = ON_GPU or torch.cpu._is_avx512_bf16_supported()
 # Its fastest settings. bf16 also leaves out a check of fp16 that would download a model.
 FASTEST = {"imgsz": 640, "cache": "ram", "workers": os.cpu_count(), "deterministic": False, "plots": False}
-FASTEST |= {"amp": "bf16" if torch.cuda.is_available() else False, "pretrained": False, "verbose": False}
+FASTEST |= {"amp": "bf16" if HAS_BF16 else False, "pretrained": False, "verbose": False}
 
 
 class Trainer(DetectionTrainer):
     def read_results_csv(self):
         return {}  # only copied into checkpoints, and it needs polars
 
+    def validate(self):
+        return {}, 0.0  # it would score its last epoch, whatever `val` says
 
-def training_rate(model: str, **settings) -> None:
-    turns, yolo = Turns(12, torch.cuda.synchronize), YOLO(f"{model}.yaml")
+    def final_eval(self):
+        """And then once more."""
+
+
+def training_rate(model: str, warm_up: int = 12, **settings) -> None:
+    turns, yolo = Turns(warm_up, torch.cuda.synchronize if ON_GPU else lambda: None), YOLO(f"{model}.yaml")
     yolo.add_callback("on_train_batch_end", lambda trainer: turns.tick(trainer.batch_size))
     yolo.train(trainer=Trainer, epochs=10_000, patience=0, val=False, save=False, **FASTEST | settings)
 
@@ -38,7 +46,7 @@ def train(model: str, curve: str, validations: int, **settings) -> None:
     def keep(trainer) -> None:
         if (trainer.epochs - 1 - trainer.epoch) % every == 0:
             weights = {name: tensor.clone() for name, tensor in trainer.ema.ema.state_dict().items()}
-            torch.cuda.synchronize() if torch.cuda.is_available() else None
+            torch.cuda.synchronize() if ON_GPU else None
             kept.append({"epoch": trainer.epoch + 1, "time": time.time(), "weights": weights})
 
     yolo.add_callback("on_train_epoch_end", keep)

@@ -11,7 +11,17 @@ from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
 from roadsight.studies.experiment import SYNTHETIC, Experiment
-from roadsight.studies.space import ANCHOR_SPACE, DEFAULT_SPACE, Choices, Params, Range, Space, applied, flattened, require_searchable
+from roadsight.studies.space import (
+    ANCHOR_SPACE,
+    DEFAULT_SPACE,
+    Choices,
+    Params,
+    Range,
+    Space,
+    applied,
+    flattened,
+    require_searchable,
+)
 from roadsight.training.config import ANCHOR_SETTINGS, ANCHORED_MODEL, TrainConfig, override
 
 BUILT_IN: dict[object, dict[str, Any]] = {
