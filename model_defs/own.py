@@ -19,4 +19,4 @@ def slim(spec: ModelSpec) -> ModelSpec:
 
 
 CHANGES: dict[str, Change] = {"points": points, "patches": patches, "slim": slim}
-FULL_MODEL = ("points",)
+FULL_MODEL = ("points", "slim", "patches")

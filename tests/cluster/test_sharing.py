@@ -1,5 +1,7 @@
 """How a cluster's CPUs, and a sweep's steps, are shared out."""
 
+import json
+
 import pytest
 
 from roadsight.training.run import Team
@@ -33,3 +35,13 @@ def test_a_trial_goes_on_if_it_is_in_the_better_half_or_is_the_baseline():
     halving = Halving(rungs=3, factor=2)
     arrivals = [(1, 0, 0.2), (2, 0, 0.1), (3, 0, 0.3), (0, 0, 0.0), (1, 1, 0.5), (3, 1, 0.4)]
     assert [halving.keeps(*arrival) for arrival in arrivals] == [True, False, True, True, True, False]
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_stopping_keeps_a_full_searchs_best_on_half_of_its_steps(lanes):
+    from benchmarks.sweep_replay import RECORDED, replay_many
+
+    pool = json.loads(RECORDED.read_text())
+    lost, shares = replay_many(pool["curves"], pool["rungs"], lanes, orders=100)
+    assert shares.mean() <= 0.5
+    assert lost.max() <= 0.005  # under the spread between seeds of such runs
