@@ -23,7 +23,7 @@ from data_connectors.reader import open_dataset
 from model_defs.catalog import resolve
 from model_defs.cost import cost
 
-SIMILAR_GFLOPS = ["roadsight-n+c2f+p2=yolo11n", "roadsight-s+c2f=yolo11s"]
+SIMILAR_GFLOPS = ["yolov5n+points+c2f+p2=yolo11n", "yolov5s+points+c2f=yolo11s"]
 MOSAIC_AT_640 = {"layout": "frames", "image_size": 640, "augment": {"mosaic_chance": 1, "zoom": 0.5}}
 STEPS_PER_REVIEW = 50
 PEER_READ_AHEAD = 2000  # samples that its loaders get ready between turns

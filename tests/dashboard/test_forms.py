@@ -76,7 +76,7 @@ def test_rows_of_ones_own_carry_no_claim_of_the_paper(start):
         ({"cell2": ["0.3"]}, "a range is 'low, high'"),
         ({"cell2": ["0.3, 0.1"]}, "low must be below high"),
         ({"cell0": ["add", "add"]}, "twice"),
-        ({"settings": "a: &a [1]\nb: [*a, *a]"}, "aliases"),
+        ({"settings": "a: &a [*a]"}, "holds itself"),
         ({"settings": "ema: " + "[" * 5000}, "over 200 brackets"),
         # Nothing that is typed names code.
         ({"settings": "blocks: mine.py"}, "unknown key 'blocks'"),

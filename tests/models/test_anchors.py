@@ -49,12 +49,16 @@ def test_evolution_improves_on_the_clusters_that_it_starts_from():
 def test_the_command_shows_the_anchors_that_training_would_use(cli, scenes, tmp_path):
     options = ("--data", scenes, "--per-level", 2, "--image-size", 320, "--plot", tmp_path / "plot.html", "--json")
     fits = {fit["method"]: fit for fit in json.loads(cli("anchors", *options))}
-    planned = plan(scenes, anchors="evolution", anchors_per_level=2, image_size=320).plan.blueprint.anchors
+    planned = plan(
+        scenes, model="yolov5n", anchors="evolution", anchors_per_level=2, image_size=320
+    ).plan.blueprint.anchors
     assert list(map(tuple, fits["evolution"]["anchors"])) == list(planned)
     assert fits["coco"]["mean_iou"] < fits["kmeans++"]["mean_iou"] <= fits["evolution"]["mean_iou"]
     assert "best possible recall" in (tmp_path / "plot.html").read_text()
 
 
 def test_a_model_trains_and_opens_with_another_number_and_scale_of_anchors(scenes, tmp_path):
-    result = roadsight.train(scenes, tmp_path, **TINY, anchors="coco", anchors_per_level=1, anchor_scale=0.5)
+    result = roadsight.train(
+        scenes, tmp_path, **TINY, model="yolov5n", anchors="coco", anchors_per_level=1, anchor_scale=0.5
+    )
     assert roadsight.load(result.model, backend="torch").blueprint.anchors == ((8, 15), (31, 22.5), (78, 99))

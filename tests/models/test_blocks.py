@@ -11,7 +11,7 @@ from torchvision import ops
 
 from model_defs.blocks.attention import ECA, SqueezeExcite
 from model_defs.blocks.context import CAM
-from model_defs.blocks.conv import separable_conv
+from model_defs.blocks.conv import SiLU, separable_conv
 from model_defs.blocks.deformable import DeformableConv, deformable_conv
 from model_defs.blocks.large_kernel import ConvNeXtBranch, HorNetBranch
 from model_defs.blocks.mrefe import MREFE
@@ -159,3 +159,12 @@ def test_zhaos_third_scale_has_the_papers_shapes():
     model = build_detector(resolve("zhao-yolov4-tiny"), 1).eval()
     assert [tuple(conv.weight.shape) for conv in convs(model.neck.levels["8"])] == [(128, 256, 1, 1), (256, 256, 3, 3)]
     assert [level.shape[1] for level in model(torch.zeros(1, 3, 416, 416))] == [52, 26, 13]
+
+
+def test_silu_has_torchs_gradient_behind_a_concatenation():
+    x = torch.randn(2, 16, 5, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
+    weights = torch.randn(2, 32, 5, 5).contiguous(memory_format=torch.channels_last)
+    ours, plain = (
+        torch.autograd.grad((torch.cat([silu(x), x], dim=1) * weights).sum(), x) for silu in (SiLU(), torch.nn.SiLU())
+    )
+    torch.testing.assert_close(ours, plain)

@@ -20,7 +20,7 @@ FAMILIES = {
     **dict.fromkeys(["faster-rcnn-zf", "ssd"], TORCHVISION),
     "faster-rcnn": TORCHVISION | {"steps": 40, "batch": 3},  # its deepest batch norms need more than one small image
 }
-ONE_OF_EACH_LOSS = ["roadsight-n", "zhao-yolov4-tiny+scale-n"]  # and the `trained` fixture has YOLOv5's
+ONE_OF_EACH_LOSS = ["yolov5n", "zhao-yolov4-tiny+scale-n"]  # and the `trained` fixture has the point head's
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_bad_studies_are_refused_before_any_work(tmp_path, content, cause):
 )
 def test_each_design_has_its_rows_and_references(design, rows):
     _, *made = load_study("p2", {"design": design, "changes": ["p2", "cam"]}, {}).rows()
-    assert [(row.name, row.config.model.removeprefix("yolov5n"), row.reference) for row in made] == rows
+    assert [(row.name, row.config.model.removeprefix("roadsight-n"), row.reference) for row in made] == rows
 
 
 def test_a_papers_claims_are_not_shown_beside_another_design():

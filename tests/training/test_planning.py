@@ -83,3 +83,10 @@ def test_settings_files(tmp_path):
 def test_settings_that_aliases_blow_up_are_refused(tmp_path, text, cause):
     with pytest.raises(RoadsightError, match=cause):
         read_settings(write_files(tmp_path, {"a.yaml": text}) / "a.yaml")
+
+
+def test_anchors_for_a_model_that_takes_none_are_pointed_out(plan, caplog):
+    plan(recipe="song")
+    assert not caplog.records
+    plan(anchors="evolution")
+    assert "roadsight-n takes no anchors" in caplog.text

@@ -28,7 +28,7 @@ def tensors(model):
 def test_what_fits_is_loaded_into_a_larger_model_with_other_classes(trained, scenes, tmp_path):
     data = shutil.copytree(scenes, tmp_path / "data")
     write_files(data, {"data.yaml": "names: [van, Car, bus]"})
-    result = roadsight.train(data, tmp_path, model="yolov5n+p2+se-inside", weights=trained.model, **FROZEN)
+    result = roadsight.train(data, tmp_path, model="roadsight-n+p2+se-inside", weights=trained.model, **FROZEN)
     start, before, after = result.start, tensors(trained.model), tensors(result.model)
 
     assert (start.new_classes, start.unused_layers) == (("van", "bus"), ())
@@ -36,21 +36,20 @@ def test_what_fits_is_loaded_into_a_larger_model_with_other_classes(trained, sce
     assert 0.95 < start.loaded_share < 1
     for name in ("backbone.stem.conv.weight", "neck.bottom_up.32.block.join.conv.weight"):
         torch.testing.assert_close(after[name], before[name])
-    old, new = (model["head.outputs.8.weight"].unflatten(0, (3, -1)) for model in (before, after))
-    torch.testing.assert_close(new[:, [0, 1, 2, 3, 4, 6]], old[:, :6])  # box, objectness, and the car's new place
+    old, new = (model["head.outputs.8.weight"] for model in (before, after))
+    torch.testing.assert_close(new[[0, 1, 2, 3, 5]], old[:5])  # the box, and the car's new place
 
 
-def test_the_model_is_by_default_that_of_the_starting_weights(scenes, tmp_path):
-    first = roadsight.train(scenes, tmp_path, model="yolov5n+p2", **TINY)
-    assert (
-        roadsight.load(
-            roadsight.train(scenes, tmp_path, weights=first.model, **TINY).model, backend="torch"
-        ).blueprint.name
-        == "yolov5n+p2"
-    )
+def test_a_start_brings_its_model_its_anchors_and_each_anchors_outputs(scenes, tmp_path):
+    first = roadsight.train(scenes, tmp_path / "first", model="yolov5n+p2", anchors="evolution", **TINY)
+    second = roadsight.train(scenes, tmp_path / "second", weights=first.model, classes="truck", **FROZEN)
+    before, after = (roadsight.load(run.model, backend="torch").blueprint for run in (first, second))
+    assert (after.name, after.anchors) == ("yolov5n+p2", before.anchors)
+    old, new = (tensors(run.model)["head.outputs.8.weight"].unflatten(0, (3, -1)) for run in (first, second))
+    torch.testing.assert_close(new, old[:, [0, 1, 2, 3, 4, 5 + before.classes.index("truck")]])
 
 
-def test_a_start_keeps_its_anchors_and_its_skill(trained, scenes, tmp_path):
+def test_a_start_keeps_its_skill(trained, scenes, tmp_path):
     settings = {"steps": 10, "window": 96, "batch": 8, "optimizer": {"learning_rate": 1e-4}}
     result = roadsight.train(scenes, tmp_path, weights=trained.model, **settings)
     assert result.start.loaded_share == 1

@@ -127,10 +127,7 @@ def _rows(fields: Fields) -> Iterator[Row]:
 def _settings(text: str, where: str) -> dict[str, Any]:
     if text.count("[") + text.count("{") > _MOST_BRACKETS:  # deep nesting is slow to parse
         raise RoadsightError(f"{where}: over {_MOST_BRACKETS} brackets; use a file and the command line")
-    settings = parse_settings(text.encode(), where)
-    if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):  # a few can stand for gigabytes
-        raise RoadsightError(f"{where}: write values out, without YAML's *aliases")
-    return settings
+    return parse_settings(text.encode(), where)
 
 
 def _flow(value: object) -> str:

@@ -2,7 +2,7 @@
 name: demo
 data: synthetic
 baseline:
-  model: yolov5n
+  model: roadsight-n
   window: 128
   steps: 250
 changes:

@@ -1,7 +1,7 @@
 # Does an output at stride 4 help on your data?
 name: p2
 baseline:
-  model: yolov5n
+  model: roadsight-n
 changes:
   - p2
 seeds: [0, 1, 2]
