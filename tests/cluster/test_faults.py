@@ -84,6 +84,8 @@ def test_a_study_outlives_a_worker_a_node_and_its_driver(nodes, gate, s3_scenes,
         workers(2)
         nodes.remove_node(second_node, allow_graceful=False)
         (last,) = workers(1)
+        first.kill()
+        assert first.stdout.read() == b""  # the losses left nothing in the way of its JSON
     wait_for(lambda: is_gone(last))
     gate.release()
     with driver("ablate", study, *options) as second:

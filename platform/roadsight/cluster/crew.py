@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from data_connectors.errors import StorageError
 from roadsight.cluster import lane
 from roadsight.cluster.desk import Desk, Ticket
-from roadsight.cluster.session import set_defaults
+from roadsight.cluster.session import expect_losses, set_defaults
 from roadsight.cluster.shape import Shape, demand_of, wait_for_shape
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.training.run import Failure, Job, Progress, Run
@@ -65,7 +65,9 @@ class Crew:
 
     def end(self, abruptly: bool) -> None:
         self._ended.set()
-        if not abruptly:
+        if abruptly:
+            expect_losses()
+        else:
             self.desk.close.remote()
             self._supervisor.join()
         ray.kill(self.desk)

@@ -12,7 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import parameter, ray_constants, services, state
+from ray._private import parameter, ray_constants, services, state, worker
 from ray.exceptions import AuthenticationError
 
 from roadsight.errors import RoadsightError
@@ -27,6 +27,8 @@ _PRIVATE_CLUSTER_ENVIRONMENT = {
 _DASHBOARD_MODULES = "JobHead,NodeHead,ReportHead,StateHead,TaskEventsHead"
 _CONNECT_SECONDS = 5
 
+_notices = logging.getLogger(__name__)
+
 
 @contextmanager
 def session(address: str | None = None, *, takes_jobs: bool = False) -> Iterator[None]:
@@ -38,14 +40,26 @@ def session(address: str | None = None, *, takes_jobs: bool = False) -> Iterator
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    try:
-        if address == "local":
-            _start_private_cluster(takes_jobs)
-        else:
-            _join(address)
-        yield
-    finally:
-        ray.shutdown()
+    _notices.disabled = False
+    # Ray would print its notices, as of a lost worker, to standard output, and so into a command's JSON.
+    with mock.patch.object(worker, "print_to_stdstream", _log_notice):
+        try:
+            if address == "local":
+                _start_private_cluster(takes_jobs)
+            else:
+                _join(address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def expect_losses() -> None:
+    """For the rest of the session, keep Ray from reporting the workers that are ended on purpose."""
+    _notices.disabled = True
+
+
+def _log_notice(notice: Mapping[str, Any], ignore_prefix: bool) -> None:
+    _notices.warning("Ray: %s", " ".join(notice["lines"]))
 
 
 def set_defaults(environment: Mapping[str, str]) -> None:
