@@ -1,5 +1,6 @@
 import logging
 import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_worker_niceness="0",
+    RAY_AUTH_TOKEN=secrets.token_hex(),  # a process reads it once, so all its clusters share it
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
     OPENVINO_TELEMETRY_OPTOUT="1",

@@ -33,7 +33,7 @@ def nodes(s3_server):
     scratch = tempfile.mkdtemp(prefix="ray")  # short, since it holds Unix sockets
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
     with (
-        mock.patch.dict(os.environ, RAY_AUTH_MODE="disabled"),
+        mock.patch.dict(os.environ, RAY_AUTH_MODE="token"),
         mock.patch.object(services, "start_api_server", return_value=(None, None)),
     ):
         cluster = Cluster()

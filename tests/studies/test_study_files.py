@@ -67,7 +67,7 @@ def test_the_example_study_is_valid():
 
 @pytest.mark.parametrize("name", built_in_studies())
 def test_every_built_in_study_can_be_planned_on_any_data(name, scenes, tmp_path):
-    dataset, study = open_dataset(scenes), load_study(name, {}, {"scale": "n", "image_size": 160, "steps": 5})
+    dataset, study = open_dataset(scenes), load_study(name, {}, {"scale": "n", "image_size": 160, "minutes": 1})
     runs = [plan_run(row.config, dataset, open_store(tmp_path), Team()) for row in study.rows(dataset)]
     assert len({run.name for run in runs}) == len(runs) > 1
     assert {run.plan.framing.scaling.long_side for run in runs} == {160}

@@ -15,6 +15,7 @@ import ray
 from fastapi import FastAPI
 from ray import serve
 from ray.exceptions import RayError
+from ray.serve.context import _disconnect
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
@@ -42,6 +43,7 @@ def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket,
         settings, name = settings.fitted(ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)
+        stack.callback(_disconnect)  # or Serve would look for this cluster's controller in the next one
         stack.callback(serve.delete, name)
         detector = serve.run(_pool(settings, blocks), name=name, route_prefix=None, logging_config=_QUIET)
         pool = Pool(detector)

@@ -92,7 +92,9 @@ def _study(fields: Fields, own: dict[str, Any], baseline: dict[str, Any]) -> Stu
         ]
     if not (seeds := _text(fields, "seeds")).isdecimal() or len(seeds) > 3:
         raise RoadsightError("seeds: give how many each row gets, from 1 to 999")
-    study = load_study(source, own | {"seeds": list(range(int(seeds))), **_filled(fields, "design")}, baseline)
+    if int(seeds) != len(template.seeds):
+        own["seeds"] = list(range(int(seeds)))
+    study = load_study(source, own | _filled(fields, "design"), baseline)
     study.rows()
     return study
 
