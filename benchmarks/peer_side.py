@@ -15,10 +15,9 @@ from ultralytics import YOLO
 from ultralytics.models.yolo.detect import DetectionTrainer
 
 ON_GPU = torch.cuda.is_available()
-HAS_BF16 = ON_GPU or torch.cpu._is_avx512_bf16_supported()
-# Its fastest settings. bf16 also leaves out a check of fp16 that would download a model.
+# Its fastest settings. It refuses bf16 on a CPU. On a GPU, fp16 would make it download a model for a check.
 FASTEST = {"imgsz": 640, "cache": "ram", "workers": os.cpu_count(), "deterministic": False, "plots": False}
-FASTEST |= {"amp": "bf16" if HAS_BF16 else False, "pretrained": False, "verbose": False}
+FASTEST |= {"amp": "bf16" if ON_GPU else False, "pretrained": False, "verbose": False}
 
 
 class Trainer(DetectionTrainer):
