@@ -13,6 +13,9 @@ import torch
 from turns import Turns
 from ultralytics import YOLO
 from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.utils import torch_utils
+
+torch_utils.NUM_THREADS = os.cpu_count()  # it would leave one core idle, which is half of a small machine
 
 ON_GPU = torch.cuda.is_available()
 # Its fastest settings. It refuses bf16 on a CPU. On a GPU, fp16 would make it download a model for a check.
