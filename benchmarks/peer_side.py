@@ -85,6 +85,8 @@ def export(model: str, classes: int, weights: str, images: list[str], imgsz: lis
     with torch.no_grad():  # with the norms as they start, activations dwindle to numbers that are slow to work with
         for layer in network.modules():
             layer.momentum = 1.0
+            if isinstance(layer, torch.nn.Conv2d) and layer.out_channels == classes and layer.bias is not None:
+                layer.weight *= 1e-3  # leaves the class scores at their low prior
         frames = np.stack([cv2.imread(image)[:320, :320] for image in images])
         network.train()(torch.from_numpy(frames).permute(0, 3, 1, 2) / 255)
     torch.save({"model": network.eval(), "train_args": {}}, weights)
@@ -98,7 +100,7 @@ def export(model: str, classes: int, weights: str, images: list[str], imgsz: lis
 def jpeg_rate(weights: str, images: list[str], imgsz: list[int]) -> None:
     turns, yolo = Turns(5), YOLO(weights, task="detect")
     for file in itertools.cycle([np.fromfile(image, np.uint8) for image in images]):
-        (result,) = yolo.predict(cv2.imdecode(file, cv2.IMREAD_COLOR), imgsz=imgsz, conf=0.9, verbose=False)
+        (result,) = yolo.predict(cv2.imdecode(file, cv2.IMREAD_COLOR), imgsz=imgsz, verbose=False)
         assert len(result.boxes.data.tolist()) < 20, "its false boxes would cost it time that a trained model saves"
         turns.tick(1)
 
