@@ -1,7 +1,7 @@
 """python benchmarks/large_frames.py MODEL DATA: AP on 4K frames stitched from DATA's val images, and on those alone.
 
 The images, which must be of one size, lie at another offset in each frame, so that no seam lines up with a tile or with
-the network's grid.
+the network's grid. Offsets alone move AP by some thousandths, so several layouts are scored.
 """
 
 import itertools
@@ -18,12 +18,12 @@ from data_connectors.dataset import ANY_CLASS, Dataset
 from data_connectors.images import BACKGROUND, decode
 from data_connectors.reader import open_dataset
 
-WIDTH, HEIGHT = 3840, 2160
+WIDTH, HEIGHT, LAYOUTS = 3840, 2160, 3
 
 
-def stitch(dataset: Dataset, folder: Path) -> None:
+def stitch(dataset: Dataset, folder: Path, layout: int) -> None:
     """Writes a COCO dataset. Ignored regions become crowds."""
-    records, rng = list(dataset.split("val")), np.random.default_rng(0)
+    records, rng = list(dataset.split("val")), np.random.default_rng(layout)
     width, height = records[0].width, records[0].height
     columns, rows = (WIDTH - 1) // width, (HEIGHT - 1) // height
     images, boxes = [], []
@@ -48,11 +48,9 @@ def stitch(dataset: Dataset, folder: Path) -> None:
 
 if __name__ == "__main__":
     model, data = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as scratch:
-        stitch(open_dataset(data), Path(scratch))
-        for title, scores in {
-            "single images": roadsight.evaluate(model, data),
-            "4K frames": roadsight.evaluate(model, scratch, split="all"),
-            "4K frames, shrunk to 640 px": roadsight.evaluate(model, scratch, split="all", image_size=640),
-        }.items():
-            print(f"{title:<30}AP {scores.AP:.4f}  AP50 {scores.AP50:.4f}")
+    print(f"single images  AP {roadsight.evaluate(model, data).AP:.4f}")
+    for layout in range(LAYOUTS):
+        with tempfile.TemporaryDirectory() as scratch:
+            stitch(open_dataset(data), Path(scratch), layout)
+            whole, shrunk = (roadsight.evaluate(model, scratch, split="all", image_size=size) for size in (None, 640))
+            print(f"4K frames      AP {whole.AP:.4f}, and {shrunk.AP:.4f} if shrunk to 640 px")

@@ -24,7 +24,7 @@ from roadsight.training.start import starting_model
 from roadsight.training.worker import Worker
 
 CASES = {
-    "yolov5n, 16 windows of 256 px": TrainConfig(window=256, batch=16),
+    "roadsight-n, 16 windows of 256 px": TrainConfig(window=256, batch=16),
     "yolov5s, 4 frames of 640 px": TrainConfig(model="yolov5s", layout="frames", image_size=640, batch=4),
 }
 
