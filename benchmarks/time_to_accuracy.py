@@ -35,7 +35,7 @@ def race(options: argparse.Namespace, dataset: Dataset, scratch: Path) -> None:
         Outcome(*np.mean(ours, axis=0)).show("mean")
         print(f"    {'less time':<10}{median_and_range([theirs.seconds / one.seconds for one in ours])}")
         for name in ("AP", "AP_small"):
-            if (their_figure := getattr(theirs, name)) > 0:
+            if (their_figure := getattr(theirs, name)) >= 0.01:  # a ratio to next to nothing says nothing
                 print(f"    {name:<10}{median_and_range([getattr(one, name) / their_figure for one in ours])}")
 
 
