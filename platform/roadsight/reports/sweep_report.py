@@ -88,5 +88,8 @@ def _setting(result: SweepResult, path: str) -> Chart:
         traces.append(
             {"name": f"{step} steps", "text": [f"trial {trial.number}" for _, trial in ended]} | points | style
         )
-    across = named_axis(values.labels()) if isinstance(values, Choices) else {"type": "log" if values.log else "linear"}
+    if isinstance(values, Choices):
+        across = named_axis(values.labels())
+    else:
+        across = {"type": "log", "dtick": "D2"} if values.log else {"type": "linear"}  # D2: ticks at 1, 2 and 5
     return Chart(path, traces, {"xaxis": across, "yaxis": axis("last val AP"), "height": 260})
