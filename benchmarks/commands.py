@@ -1,4 +1,4 @@
-"""python benchmarks/commands.py MODEL DATA: each command from its start to its exit, on 20 generated images and on DATA.
+"""python benchmarks/commands.py MODEL DATA: each command from start to exit, on 20 generated images and on DATA.
 
 DATA is a folder with images at any depth, and MODEL was trained on it. Caches start empty, and fill as a user's would.
 """
