@@ -34,8 +34,8 @@ class Trainer(DetectionTrainer):
         """And then once more."""
 
 
-def training_rate(model: str, warm_up: int = 12, **settings) -> None:
-    turns, yolo = Turns(warm_up, torch.cuda.synchronize if ON_GPU else lambda: None), YOLO(f"{model}.yaml")
+def training_rate(model: str, **settings) -> None:
+    turns, yolo = Turns(12, torch.cuda.synchronize), YOLO(f"{model}.yaml")
     yolo.add_callback("on_train_batch_end", lambda trainer: turns.tick(trainer.batch_size))
     yolo.train(trainer=Trainer, epochs=10_000, patience=0, val=False, save=False, **FASTEST | settings)
 

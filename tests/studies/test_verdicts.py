@@ -28,7 +28,7 @@ def test_with_seed_noise_alone_it_is_the_paired_t_interval():
 
 @pytest.mark.slow
 def test_intervals_cover_a_true_difference_in_coco_ap_on_grouped_images():
-    studies = 60
+    studies = 100
     truth, estimates = studies_of_two_detectors(studies, blurs=(2.0, 1.0))
     assert sum(item.low <= truth <= item.high for item in estimates) >= stats.binom.ppf(0.01, studies, 0.95)
     assert sum(item.verdict == "better" for item in estimates) > 0.7 * studies  # not by being wide
