@@ -3,7 +3,6 @@
 DATA is a folder with images at any depth, and MODEL was trained on it. Caches start empty, and fill as a user's would.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -11,17 +10,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import median_and_range
 
-STEPS, ROUNDS = 120, 3
-
-
-def run(line: str, **places: object) -> tuple[float, str]:
+def run(line: str, **places: object) -> float:
     started, words = time.perf_counter(), [word.format(**places) for word in line.split()]
     done = subprocess.run([sys.executable, "-m", "roadsight", *words], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return time.perf_counter() - started, done.stdout
+    return time.perf_counter() - started
 
 
 def time_commands(model: str, data: str, scratch: Path) -> None:
@@ -44,17 +39,8 @@ def time_commands(model: str, data: str, scratch: Path) -> None:
         seconds = []
         for size, (folder, trained) in list(inputs.items())[: 2 if "{" in line else 1]:
             places = {"data": folder, "model": trained, "image": next(Path(folder).rglob("*.jpg"))}
-            seconds.append(run(line, **places, out=tempfile.mkdtemp(size, dir=scratch))[0])
+            seconds.append(run(line, **places, out=tempfile.mkdtemp(size, dir=scratch)))
         print(f"{line:<48}", *(f"{one:6.1f} s" for one in seconds), flush=True)
-
-
-def time_ray_train(data: str, scratch: Path) -> None:
-    def pace(options: str = "") -> float:
-        line = f"train --data {{data}} --out {{out}} --steps {STEPS} --json {options}"
-        return json.loads(run(line, data=data, out=tempfile.mkdtemp(dir=scratch))[1])["seconds"]
-
-    ratios = [pace("--address local") / pace() for _ in range(ROUNDS)]
-    print(f"A step on Ray Train with one worker, against the bare loop's:{median_and_range(ratios)}")
 
 
 if __name__ == "__main__":
@@ -62,4 +48,3 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ROADSIGHT_CACHE"] = f"{folder}/cache"
         time_commands(model, data, Path(folder))
-        time_ray_train(data, Path(folder))

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from ray._private import state
 
 import roadsight
 from data_connectors.reader import open_dataset
@@ -67,3 +68,18 @@ def test_the_private_cluster_runs_no_process_that_probes_cloud_metadata():
     commands = [" ".join(process.cmdline()) for process in cluster_processes()]
     assert any("gcs_server" in line for line in commands)
     assert not any("dashboard/dashboard.py" in line for line in commands)
+
+
+def test_a_lone_worker_listens_on_loopback_only_and_has_no_idle_helpers(scenes, gate, tmp_path):
+    settings = TINY | {"steps": 8, "model": "yolov5n+gate", "blocks": gate.blocks, "address": "local"}
+    gate.hold()
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(roadsight.train, scenes, tmp_path, **settings)
+        (worker,) = gate.wait_for_workers(1, training.running)
+        hosts = {item.laddr.ip for item in worker.net_connections() if item.status == "LISTEN"}
+        actors = " ".join(row["ActorClassName"] for row in state.actors().values() if row["State"] == "ALIVE")
+        gate.release()
+        assert training.result().steps == 8
+    assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
+    assert "RayTrainWorker" in actors
+    assert not any(helper in actors for helper in ("DatasetManager", "Coordinator", "Cleaner", "Watcher"))

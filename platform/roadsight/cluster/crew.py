@@ -26,7 +26,11 @@ _log = logging.getLogger(__name__)
 _MOST_RESTARTS = 3  # in a row, with no progress between them
 _ABORT_SECONDS = 15
 _NO_RETRIES: dict[str, Any] = {"controller_failure_limit": 0, "max_preemption_failures": 0}
-_ENVIRONMENT = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25", "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "180"}
+_ENVIRONMENT = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "180",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a run resumes from its own checkpoints, warned or not
+}
 
 
 class Crew:
@@ -99,20 +103,23 @@ class Crew:
         return None
 
     def _fit(self, shape: Shape, crew: int) -> None:
-        from ray.train import FailureConfig, RunConfig, ScalingConfig
-        from ray.train.torch import TorchConfig, TorchTrainer
+        from ray.train.torch import TorchConfig
+        from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+
+        from roadsight.cluster.trainer import LeanTrainer, NoProcessGroup
 
         use_gpu = self._demand.team.device == "cuda"
+        group = TorchConfig("nccl" if use_gpu else "gloo", timeout_s=lane.COLLECTIVE_TIMEOUT.seconds)
         threads = self._threads or shape.cpus
         brief = lane.Brief(desk=self.desk, crew=crew, shape=shape, threads=threads, at_once=self._at_once)
         # Threads that outnumber their CPUs must sleep as they wait, or they slow each other tenfold.
         environment = {"env_vars": {"OMP_WAIT_POLICY": "passive"}} if threads > shape.cpus else {}
         # The loop keeps its own checkpoints, so that a run resumes with or without Ray; Ray's folder is scratch.
         with tempfile.TemporaryDirectory(prefix="roadsight-") as scratch:
-            TorchTrainer(
+            LeanTrainer(
                 lane.work,  # type: ignore[arg-type]
                 train_loop_config=dict(brief),
-                torch_config=TorchConfig("nccl" if use_gpu else "gloo", timeout_s=lane.COLLECTIVE_TIMEOUT.seconds),
+                torch_config=group if shape.workers > 1 else NoProcessGroup(),
                 scaling_config=ScalingConfig(
                     num_workers=shape.lanes * shape.workers, use_gpu=use_gpu, resources_per_worker={"CPU": shape.cpus}
                 ),
@@ -120,7 +127,7 @@ class Crew:
                     name=Path(scratch).name,
                     storage_path=scratch,
                     failure_config=FailureConfig(**_NO_RETRIES),
-                    worker_runtime_env=environment,  # type: ignore[call-arg]
+                    worker_runtime_env=environment,
                 ),
             ).fit()
 

@@ -5,12 +5,13 @@ import os
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray._private import parameter, ray_constants, services, state, worker
 from ray.exceptions import AuthenticationError
@@ -21,10 +22,16 @@ _PRIVATE_CLUSTER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_worker_niceness": "0",  # by default they get a thirtieth of a core that another program wants
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
+    # Nobody reads these here, and collecting them interrupts training.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 # Jobs, their logs, and resources. UsageStatsHead is left out: it is the module that asks cloud metadata addresses.
 _DASHBOARD_MODULES = "JobHead,NodeHead,ReportHead,StateHead,TaskEventsHead"
+_NO_MONITORS: dict[str, Any] = {"include_log_monitor": False, "no_monitor": True}  # no logs to relay, no autoscaler
 _CONNECT_SECONDS = 5
 
 _notices = logging.getLogger(__name__)
@@ -50,7 +57,11 @@ def session(address: str | None = None, *, takes_jobs: bool = False) -> Iterator
                 _join(address)
             yield
         finally:
+            workers = _own_workers()
             ray.shutdown()
+            for process in workers:  # one can deadlock as it exits, and would keep its memory for good
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
 
 def expect_losses() -> None:
@@ -77,14 +88,24 @@ def capacity(resource: str) -> float:
 def _start_private_cluster(takes_jobs: bool) -> None:
     # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
     no_dashboard = mock.patch.object(services, "start_api_server", return_value=(None, None))
+    # Jobs go through a port that is otherwise the same for every cluster on the machine.
+    parameters = partial(parameter.RayParams, dashboard_agent_listen_port=0, **_NO_MONITORS)
     with (
         mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         _quiet_dashboard() if takes_jobs else no_dashboard,
-        # Jobs go through a port that is otherwise the same for every cluster on the machine.
-        mock.patch.object(parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0)),
+        mock.patch.object(parameter, "RayParams", parameters),
     ):
         ray.init("local", include_dashboard=takes_jobs, log_to_driver=False, logging_level=logging.ERROR)
+
+
+def _own_workers() -> list[psutil.Process]:
+    """What the raylet of a private cluster has started. A cluster that was joined has none of ours."""
+    node: Any = worker._global_node
+    for raylet in node.all_processes.get(ray_constants.PROCESS_TYPE_RAYLET, []) if node else []:
+        with suppress(psutil.NoSuchProcess):
+            return list(psutil.Process(raylet.process.pid).children())
+    return []
 
 
 def _quiet_dashboard() -> AbstractContextManager[object]:
