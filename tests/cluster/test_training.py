@@ -71,7 +71,7 @@ def test_the_private_cluster_runs_no_process_that_probes_cloud_metadata():
 
 
 def test_a_lone_worker_listens_on_loopback_only_and_has_no_idle_helpers(scenes, gate, tmp_path):
-    settings = TINY | {"steps": 8, "model": "yolov5n+gate", "blocks": gate.blocks, "address": "local"}
+    settings = TINY | {"steps": 16, "model": "yolov5n+gate", "blocks": gate.blocks, "address": "local"}
     gate.hold()
     with ThreadPoolExecutor() as pool:
         training = pool.submit(roadsight.train, scenes, tmp_path, **settings)
@@ -79,7 +79,7 @@ def test_a_lone_worker_listens_on_loopback_only_and_has_no_idle_helpers(scenes, 
         hosts = {item.laddr.ip for item in worker.net_connections() if item.status == "LISTEN"}
         actors = " ".join(row["ActorClassName"] for row in state.actors().values() if row["State"] == "ALIVE")
         gate.release()
-        assert training.result().steps == 8
+        assert training.result().steps == 16
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     assert "RayTrainWorker" in actors
     assert not any(helper in actors for helper in ("DatasetManager", "Coordinator", "Cleaner", "Watcher"))

@@ -21,7 +21,7 @@ from roadsight.inference.backends.pytorch import TorchNetwork
 from roadsight.inference.card import Blueprint, StoredModel
 from roadsight.inference.hardware import default_device, keep_freed_memory
 from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
-from roadsight.inference.preprocessing import prepare
+from roadsight.inference.preprocessing import Input, pyramid
 from roadsight.inference.scales import Scales, merged
 from roadsight.inference.suppression import best_in_frame, suppress
 from roadsight.inference.tiling import search_in_tiles
@@ -153,16 +153,16 @@ class Predictor:
         search = partial(self.network.candidates, min_score=max(min_score - 10**-_SCORE_DIGITS, 0), in_lane=in_lane)
         scales, size = Scales(self.blueprint, self.tiles), (frames[0].shape[1], frames[0].shape[0])
 
-        def at(scale: float) -> Candidates:
-            pixels, scaled = prepare(frames, scale, self.device)
-            found = best_in_frame(search_in_tiles(search, pixels, scales.tiles), scaled, size)
+        def found_in(scaled: Input) -> Candidates:
+            found = best_in_frame(search_in_tiles(search, scaled.pixels, scales.tiles), scaled.filled, size)
             return suppress(found, len(frames), iou)
 
-        finest, *coarser = scales.for_frame(*size)
-        found = at(finest.scale)
-        for scale, shortest in coarser:
-            found = merged(found, at(scale), shortest)
-        if coarser:
+        passes = scales.for_frame(*size)
+        levels = map(found_in, pyramid(frames, [one.scale for one in passes], self.device))
+        found = next(levels)
+        for coarser, (_, shortest) in zip(levels, passes[1:], strict=True):
+            found = merged(found, coarser, shortest)
+        if len(passes) > 1:
             found = suppress(found, len(frames), iou)
 
         rows = torch.column_stack(found).cpu().numpy()

@@ -1,7 +1,9 @@
 """Frames of one size to a network's input: scaled, and padded to its grid."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,29 +13,42 @@ from data_connectors.images import BACKGROUND, Pixels, resize, scaled_size
 from model_defs.spec import LARGEST_STRIDE
 
 
+class Input(NamedTuple):
+    pixels: Tensor  # (batch, height, width, 3) bytes
+    filled: tuple[int, int]  # the width and height that the frames take up in them
+
+
 def round_up(length: float) -> int:
     return math.ceil(length / LARGEST_STRIDE) * LARGEST_STRIDE
 
 
-def prepare(frames: Sequence[Pixels], scale: float, device: torch.device) -> tuple[Tensor, tuple[int, int]]:
-    """(batch, height, width, 3) bytes, and the width and height that the frames take up in them."""
-    if device.type == "cpu":
-        return _prepare_on_host(frames, scale)
+def pyramid(frames: Sequence[Pixels], scales: Sequence[float], device: torch.device) -> Iterator[Input]:
+    """The frames at each of some falling scales. Each is made from the one before, which is quicker to shrink."""
+    factors = [scale / before for before, scale in itertools.pairwise([1, *scales])]
+    return _on_host(frames, factors) if device.type == "cpu" else _on_device(frames, factors, device)
+
+
+def _on_host(frames: Sequence[Pixels], factors: Sequence[float]) -> Iterator[Input]:
+    """In NumPy: torch would wake its threads, which then spin on the cores that OpenVINO needs."""
+    for factor in factors:
+        frames = [resize(frame, factor) for frame in frames]
+        height, width, _ = frames[0].shape
+        pixels = np.empty((len(frames), round_up(height), round_up(width), 3), np.uint8)
+        pixels[:, height:] = pixels[:, :, width:] = BACKGROUND
+        np.stack(frames, out=pixels[:, :height, :width])
+        yield Input(torch.from_numpy(pixels), (width, height))
+
+
+def _on_device(frames: Sequence[Pixels], factors: Sequence[float], device: torch.device) -> Iterator[Input]:
     staged = torch.empty(len(frames), *frames[0].shape, dtype=torch.uint8, pin_memory=True)
     np.stack(frames, out=staged.numpy())
-    pixels = resize_batch(staged.to(device, non_blocking=True), scale)
-    _, height, width, _ = pixels.shape
-    padding = (0, 0, 0, round_up(width) - width, 0, round_up(height) - height)
-    return torch.nn.functional.pad(pixels, padding, value=BACKGROUND) if any(padding) else pixels, (width, height)
-
-
-def _prepare_on_host(frames: Sequence[Pixels], scale: float) -> tuple[Tensor, tuple[int, int]]:
-    """In NumPy: torch would wake its threads, which then spin on the cores that OpenVINO needs."""
-    width, height = scaled_size(frames[0].shape[1], frames[0].shape[0], scale)
-    pixels = np.full((len(frames), round_up(height), round_up(width), 3), BACKGROUND, np.uint8)
-    for place, frame in enumerate(frames):
-        pixels[place, :height, :width] = resize(frame, scale)
-    return torch.from_numpy(pixels), (width, height)
+    pixels = staged.to(device, non_blocking=True)
+    for factor in factors:
+        pixels = resize_batch(pixels, factor)
+        _, height, width, _ = pixels.shape
+        padding = (0, 0, 0, round_up(width) - width, 0, round_up(height) - height)
+        padded = torch.nn.functional.pad(pixels, padding, value=BACKGROUND) if any(padding) else pixels
+        yield Input(padded, (width, height))
 
 
 def resize_batch(pixels: Tensor, scale: float) -> Tensor:

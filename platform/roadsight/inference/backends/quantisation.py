@@ -14,7 +14,7 @@ from data_connectors.errors import ImageError
 from roadsight.errors import RoadsightError
 from roadsight.inference.backends.openvino_library import ov
 from roadsight.inference.card import Blueprint
-from roadsight.inference.preprocessing import prepare
+from roadsight.inference.preprocessing import pyramid
 from roadsight.inference.sources import read_images
 
 _IMAGES, _LARGEST_SIDE = 128, 640
@@ -31,7 +31,7 @@ def calibration_inputs(dataset: Dataset, blueprint: Blueprint) -> list[NDArray[n
         if isinstance(frame, ImageError):
             continue
         scale, objects = blueprint.scaling.for_frame(frame.shape[1], frame.shape[0]), chosen[key].boxes
-        pixels = prepare([frame], scale, torch.device("cpu"))[0].numpy()
+        pixels = next(pyramid([frame], [scale], torch.device("cpu"))).pixels.numpy()
         centre = random.choice(objects).reshape(2, 2).mean(axis=0) * scale if len(objects) else np.zeros(2)
         room = np.maximum(np.array(pixels.shape[2:0:-1]) - _LARGEST_SIDE, 0)
         left, top = np.clip(centre - _LARGEST_SIDE / 2, 0, room).astype(int)
