@@ -12,6 +12,7 @@ from tests.support import voc_xml, write_files
 
 SIZE = (200, 100)
 KITTI_ROW = "{} 0.00 0 1.85 {} 1.67 1.87 3.69 -16.53 2.39 58.49 1.57\n"
+CAR_ROW = KITTI_ROW.format("car", "80 30 120 70")
 
 
 def yolo(root, labels, **more):
@@ -70,7 +71,7 @@ ONE_CAR = {
     "coco": {"a.jpg": SIZE, "labels.json": coco_json([(1, "a.jpg")], [(1, 1, [80, 30, 40, 40])], indent=1)},
     "voc": {"a.jpg": SIZE, "a.xml": voc_xml(("car", 80, 30, 120, 70))},
     "yolo": {"a.jpg": SIZE, "a.txt": "0 0.5 0.5 0.2 0.4\n", "obj.names": "car\n"},
-    "kitti": {"image_2/0.png": SIZE, "label_2/0.txt": KITTI_ROW.format("car", "80 30 120 70")},
+    "kitti": {"image_2/0.png": SIZE, "label_2/0.txt": CAR_ROW},
     "visdrone": {"images/a.jpg": SIZE, "annotations/a.txt": "80,30,40,40,1,4,0,0\n"},
     "ua-detrac": {"MVI_1/img00001.jpg": SIZE, "MVI_1.xml": detrac_xml("MVI_1", {1: [("car", 80, 30, 40, 40)]})},
     "bit-vehicle": {"a.jpg": SIZE, "VehicleInfo.mat": vehicle_info({"a.jpg": [(80, 30, 120, 70, "car")]})},
