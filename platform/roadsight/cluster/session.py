@@ -22,16 +22,18 @@ _PRIVATE_CLUSTER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_worker_niceness": "0",  # by default they get a thirtieth of a core that another program wants
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Ray's switch for one machine: it then listens on loopback
-    # Nobody reads these here, and collecting them interrupts training.
-    "RAY_enable_metrics_collection": "0",
-    "RAY_event_stats": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    "REPORTER_UPDATE_INTERVAL_MS": "60000",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 # Jobs, their logs, and resources. UsageStatsHead is left out: it is the module that asks cloud metadata addresses.
 _DASHBOARD_MODULES = "JobHead,NodeHead,ReportHead,StateHead,TaskEventsHead"
-_NO_MONITORS: dict[str, Any] = {"include_log_monitor": False, "no_monitor": True}  # no logs to relay, no autoscaler
+# Without Ray's dashboard nobody reads what these collect, and collecting it interrupts training.
+_NO_MONITORS = {"include_log_monitor": False, "no_monitor": True}
+_NO_REPORTS = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
+}
 _CONNECT_SECONDS = 5
 
 _notices = logging.getLogger(__name__)
@@ -88,13 +90,15 @@ def capacity(resource: str) -> float:
 def _start_private_cluster(takes_jobs: bool) -> None:
     # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
     no_dashboard = mock.patch.object(services, "start_api_server", return_value=(None, None))
-    # Jobs go through a port that is otherwise the same for every cluster on the machine.
-    parameters = partial(parameter.RayParams, dashboard_agent_listen_port=0, **_NO_MONITORS)
+    monitors: dict[str, Any] = {} if takes_jobs else _NO_MONITORS
     with (
-        mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT),
+        mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT | ({} if takes_jobs else _NO_REPORTS)),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         _quiet_dashboard() if takes_jobs else no_dashboard,
-        mock.patch.object(parameter, "RayParams", parameters),
+        # Jobs go through a port that is otherwise the same for every cluster on the machine.
+        mock.patch.object(
+            parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0, **monitors)
+        ),
     ):
         ray.init("local", include_dashboard=takes_jobs, log_to_driver=False, logging_level=logging.ERROR)
 
