@@ -18,7 +18,7 @@ from data_connectors.dataset import ANY_CLASS, Dataset
 from data_connectors.images import BACKGROUND, decode
 from data_connectors.reader import open_dataset
 
-WIDTH, HEIGHT, LAYOUTS = 3840, 2160, 3
+WIDTH, HEIGHT, LAYOUTS = 3840, 2160, 8
 
 
 def stitch(dataset: Dataset, folder: Path, layout: int) -> None:
@@ -48,9 +48,12 @@ def stitch(dataset: Dataset, folder: Path, layout: int) -> None:
 
 if __name__ == "__main__":
     model, data = sys.argv[1:]
-    print(f"single images  AP {roadsight.evaluate(model, data).AP:.4f}")
+    single, losses = roadsight.evaluate(model, data).AP, []
+    print(f"single images  AP {single:.4f}")
     for layout in range(LAYOUTS):
         with tempfile.TemporaryDirectory() as scratch:
             stitch(open_dataset(data), Path(scratch), layout)
             whole, shrunk = (roadsight.evaluate(model, scratch, split="all", image_size=size) for size in (None, 640))
             print(f"4K frames      AP {whole.AP:.4f}, and {shrunk.AP:.4f} if shrunk to 640 px")
+            losses.append(single - whole.AP)
+    print(f"lost           AP {np.mean(losses):.4f} ({min(losses):.4f} to {max(losses):.4f})")

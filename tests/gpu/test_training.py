@@ -58,12 +58,12 @@ def assert_alike(found, expected, tolerance=0.03):
 
 @pytest.mark.parametrize(
     "model",
-    ["yolov5n", "yolov5n+points", "song-yolov5n", "zhang-yolov5n+se-inside+sc-yolo", "zhao-yolov4-tiny+scale-n"],
+    ["yolov5n", "roadsight-n", "song-yolov5n", "zhang-yolov5n+se-inside+sc-yolo", "zhao-yolov4-tiny+scale-n"],
 )
 def test_replayed_steps_follow_the_cpus(scenes, tmp_path, exact_fp32, model):
     run = planned(scenes, tmp_path, model=model, **LINEAR | {"optimizer": {"name": "sgd", "learning_rate": 1e-6}})
     given = batches(run, GPU, 5)
-    assert_alike(learn(run, GPU, given), learn(run, CPU, given), tolerance=0.1 if "points" in model else 0.03)
+    assert_alike(learn(run, GPU, given), learn(run, CPU, given), tolerance=0.1 if model == "roadsight-n" else 0.03)
 
 
 def test_muon_and_adamw_are_replayed_at_each_steps_own_rate(scenes, tmp_path, exact_fp32):

@@ -17,6 +17,7 @@ from roadsight.inference import scales
 from roadsight.inference.backends.network import Network
 from roadsight.inference.card import Blueprint
 from roadsight.inference.predictor import Predictor
+from roadsight.inference.preprocessing import pyramid
 from roadsight.inference.scales import Scales, merged
 from roadsight.inference.tiling import Tiles, spans
 from tests.inference.support import rows, share_with_twins
@@ -133,3 +134,15 @@ def test_a_trained_model_finds_a_vehicle_larger_than_a_tile(trained, monkeypatch
     frame[200 : 200 + len(vehicle), 300:700] = vehicle
     found = torch.tensor(rows(roadsight.load(trained.model).predict(frame, min_score=0.3))[:, :4])
     assert (box_iou(found, torch.tensor([[300, 200, 700, 200 + len(vehicle)]])) > 0.6).sum() == 1
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (1001, 703)])
+def test_each_level_of_the_pyramid_is_the_frame_at_its_scale_on_grey(pictures, size):
+    frame, scales = cv2.resize(pictures[0], size), [1, 1 / 3, 1 / 9]
+    for scale, (pixels, (width, height)) in zip(scales, pyramid([frame], scales, torch.device("cpu")), strict=True):
+        expected, (shown,) = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA), pixels.numpy()
+        assert (width, height) == pytest.approx(np.multiply(size, scale), abs=1)
+        assert np.abs(shown[:height, :width].astype(int) - expected).mean() < 1
+        assert shown.shape[0] % 32 == shown.shape[1] % 32 == 0
+        assert (shown[height:] == 114).all()
+        assert (shown[:, width:] == 114).all()
