@@ -57,13 +57,20 @@ def assert_alike(found, expected, tolerance=0.03):
 
 
 @pytest.mark.parametrize(
-    "model",
-    ["yolov5n", "roadsight-n", "song-yolov5n", "zhang-yolov5n+se-inside+sc-yolo", "zhao-yolov4-tiny+scale-n"],
+    ("model", "tolerance"),
+    [
+        ("yolov5n", 0.03),
+        ("yolov5n+points", 0.1),
+        ("roadsight-n", 0.1),
+        ("song-yolov5n", 0.03),
+        ("zhang-yolov5n+se-inside+sc-yolo", 0.03),
+        ("zhao-yolov4-tiny+scale-n", 0.03),
+    ],
 )
-def test_replayed_steps_follow_the_cpus(scenes, tmp_path, exact_fp32, model):
+def test_replayed_steps_follow_the_cpus(scenes, tmp_path, exact_fp32, model, tolerance):
     run = planned(scenes, tmp_path, model=model, **LINEAR | {"optimizer": {"name": "sgd", "learning_rate": 1e-6}})
     given = batches(run, GPU, 5)
-    assert_alike(learn(run, GPU, given), learn(run, CPU, given), tolerance=0.1 if model == "roadsight-n" else 0.03)
+    assert_alike(learn(run, GPU, given), learn(run, CPU, given), tolerance)
 
 
 def test_muon_and_adamw_are_replayed_at_each_steps_own_rate(scenes, tmp_path, exact_fp32):

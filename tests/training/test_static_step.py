@@ -10,7 +10,7 @@ from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
 from roadsight.training.learner import Objective
 
-MODELS = ["roadsight-n", "song-yolov5n", "zhao-yolov4-tiny+scale-n"]
+MODELS = ["roadsight-n", "yolov5n+points", "song-yolov5n", "zhao-yolov4-tiny+scale-n"]
 
 
 def batch(seed, boxes, rows):

@@ -88,17 +88,21 @@ def capacity(resource: str) -> float:
 
 
 def _start_private_cluster(takes_jobs: bool) -> None:
-    # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
-    no_dashboard = mock.patch.object(services, "start_api_server", return_value=(None, None))
-    monitors: dict[str, Any] = {} if takes_jobs else _NO_MONITORS
+    environment = dict(_PRIVATE_CLUSTER_ENVIRONMENT)
+    # Jobs go through a port that is otherwise the same for every cluster on the machine.
+    parameters: dict[str, Any] = {"dashboard_agent_listen_port": 0}
+    if takes_jobs:
+        dashboard = _quiet_dashboard()
+    else:
+        # Even with the dashboard and usage statistics off, this process asks cloud metadata addresses where it runs.
+        dashboard = mock.patch.object(services, "start_api_server", return_value=(None, None))
+        environment |= _NO_REPORTS
+        parameters |= _NO_MONITORS
     with (
-        mock.patch.dict(os.environ, _PRIVATE_CLUSTER_ENVIRONMENT | ({} if takes_jobs else _NO_REPORTS)),
+        dashboard,
+        mock.patch.dict(os.environ, environment),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        _quiet_dashboard() if takes_jobs else no_dashboard,
-        # Jobs go through a port that is otherwise the same for every cluster on the machine.
-        mock.patch.object(
-            parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0, **monitors)
-        ),
+        mock.patch.object(parameter, "RayParams", partial(parameter.RayParams, **parameters)),
     ):
         ray.init("local", include_dashboard=takes_jobs, log_to_driver=False, logging_level=logging.ERROR)
 
@@ -106,9 +110,9 @@ def _start_private_cluster(takes_jobs: bool) -> None:
 def _own_workers() -> list[psutil.Process]:
     """What the raylet of a private cluster has started. A cluster that was joined has none of ours."""
     node: Any = worker._global_node
-    for raylet in node.all_processes.get(ray_constants.PROCESS_TYPE_RAYLET, []) if node else []:
+    if node and (raylets := node.all_processes.get(ray_constants.PROCESS_TYPE_RAYLET)):
         with suppress(psutil.NoSuchProcess):
-            return list(psutil.Process(raylet.process.pid).children())
+            return psutil.Process(raylets[0].process.pid).children()
     return []
 
 
