@@ -29,6 +29,7 @@ class CleanImage:
     names: list[str] = field(default_factory=list)
     boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
     ignored: Mask = field(default_factory=lambda: np.empty(0, np.bool_))
+    difficult: Mask = field(default_factory=lambda: np.empty(0, np.bool_))
     box_ids: Texts = field(default_factory=lambda: np.empty(0, np.bytes_))
     problems: list[Problem] = field(default_factory=list)
 
@@ -42,10 +43,11 @@ def clean(files: Files, image: LabelledImage, normalised: bool) -> CleanImage:
         result.problems.append(bad_label(error, image.source or image.key))
     result.size = _size(files, image, sheet.size if sheet else None, result.problems)
     if result.size and sheet and (kept := _labels(sheet, result.size, normalised, result.problems)):
-        names, _, ignored, ids = zip(*kept.values(), strict=True)
+        names, _, ignored, ids, difficult = zip(*kept.values(), strict=True)
         result.names = list(map(tidy_name, names))
         result.boxes = np.array([box for _, box in kept], np.float64)
         result.ignored, result.box_ids = np.array(ignored, np.bool_), np.array(ids, np.bytes_)
+        result.difficult = np.array(difficult, np.bool_)
     return result
 
 

@@ -85,6 +85,7 @@ class Dataset:
             digest.update(b"\0".join(getattr(self.columns, name).tolist()))
         for name in ("starts", "boxes", "labels", "ignored"):
             digest.update(np.ascontiguousarray(getattr(self.columns, name)).ravel().data)
+        digest.update(np.flatnonzero(self.columns.difficult).data)
         return digest.hexdigest()
 
 

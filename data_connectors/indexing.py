@@ -213,5 +213,6 @@ def _columns(
         boxes=np.concatenate([image.boxes for image in images]),
         labels=labels,
         ignored=np.concatenate([image.ignored for image in images]) | (labels == ANY_CLASS),
+        difficult=np.concatenate([image.difficult for image in images]),
         box_ids=np.concatenate([image.box_ids for image in images]),
     )

@@ -19,7 +19,7 @@ Texts = NDArray[np.bytes_]
 ANY_CLASS = -1
 
 _PER_IMAGE = ("keys", "versions", "splits", "groups", "image_ids", "sizes")
-_PER_BOX = ("boxes", "labels", "ignored", "box_ids")
+_PER_BOX = ("boxes", "labels", "ignored", "difficult", "box_ids")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Record:
     labels: NDArray[np.int64]  # ANY_CLASS for a region that is ignored for every class
     ignored: Mask
     group: str = ""  # the video or scene that it comes from
+    difficult: tuple[int, ...] = ()  # the places of the ignored boxes that are one object each, and not a region
 
     @property
     def objects(self) -> Boxes:
@@ -55,6 +56,7 @@ class Columns:
     boxes: Boxes
     labels: NDArray[np.int64]
     ignored: Mask
+    difficult: Mask
     box_ids: Texts
 
     def __post_init__(self) -> None:
@@ -77,6 +79,7 @@ class Columns:
             boxes=np.concatenate([record.boxes for record in records], dtype=np.float64),
             labels=np.concatenate([record.labels for record in records], dtype=np.int64),
             ignored=np.concatenate([record.ignored for record in records]),
+            difficult=np.concatenate([np.isin(np.arange(len(record.boxes)), record.difficult) for record in records]),
             box_ids=np.zeros(starts[-1], "S1"),
         )
 
@@ -95,6 +98,7 @@ class Columns:
             self.labels[own],
             self.ignored[own],
             text(self.groups.item(row)),
+            tuple(self.difficult[own].nonzero()[0].tolist()),
         )
 
     def for_each_box(self, per_image: NDArray[Any]) -> NDArray[Any]:

@@ -46,6 +46,7 @@ class _Annotation(Struct, gc=False):
     id: _Id | None = None
     iscrowd: bool | int | None = None
     ignore: bool | int | None = None
+    difficult: object = None  # converters from VOC write a number, a flag or text
 
 
 class _Content(Struct):
@@ -129,7 +130,8 @@ class CocoFile:
         if not math.isfinite(x + y + width + height):
             raise LabelError("its bbox holds something that is not a number")
         own_id = b"" if item.id is None else encode(item.id)
-        return Label(name, (x, y, x + width, y + height), bool(item.iscrowd or item.ignore), own_id)
+        ignored, difficult = bool(item.iscrowd or item.ignore), item.difficult in (1, "1")
+        return Label(name, (x, y, x + width, y + height), ignored, own_id, difficult=ignored and difficult)
 
     def _where(self, raw: Raw) -> str:
         """`file:line:column`, as many files are one line. A Raw is a view of the text, so its address is its place."""

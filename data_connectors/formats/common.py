@@ -24,6 +24,7 @@ class Label(NamedTuple):
     box: Box
     ignored: bool = False
     id: bytes = b""  # COCO's own, as JSON
+    difficult: bool = False  # ignored as one object, and not as a region
 
 
 @dataclass(slots=True)

@@ -65,4 +65,5 @@ def _label(own_names: dict[float, str | None], row: list[str]) -> Label | None:
     if category != -1 and category not in names:
         raise LabelError(f"class {category:g} has no name; list the names, from class 1 on, in gt/labels.txt")
     name = names.get(category, _UNNAMED)
-    return Label(name, corner_and_size(values[2:6]), ignored=values[6:7] == [0]) if name else None
+    is_flagged = values[6:7] == [0]
+    return Label(name, corner_and_size(values[2:6]), ignored=is_flagged, difficult=is_flagged) if name else None

@@ -50,7 +50,7 @@ def _label(item: Element) -> Label:
     if not all(sides):
         raise LabelError("<bndbox> needs <xmin>, <ymin>, <xmax> and <ymax>")
     difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-    return Label(item.findtext("name", ""), corners(sides), difficult)
+    return Label(item.findtext("name", ""), corners(sides), ignored=difficult, difficult=difficult)
 
 
 def _listed(files: Files, images: list[str], reading: Reading) -> dict[str, set[str]]:

@@ -32,6 +32,7 @@ UNREAD = "keypoints, and polygons beyond their boxes"
 
 # YOLO has no ignored regions. Ours lie in this folder, laid out like `labels`, where other tools do not look.
 IGNORED_FOLDER = "ignored-regions"
+DIFFICULT_MARK = "difficult"  # ends a row there that is one object, and not a region
 
 # A fraction may stray past the image's edge; a value beyond this is a count of pixels.
 _LARGEST_FRACTION = 2.0
@@ -64,12 +65,17 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     parse = partial(_label, names, "kpt_shape" in description, has_polygons)
     parse_ignored = partial(_label, {ANY_CLASS: DONT_CARE, **names}, False, has_polygons, ignored=True)
 
+    def parse_marked(row: list[str]) -> Label:
+        if row[1:] and row[-1] == DIFFICULT_MARK:
+            return parse_ignored(row[:-1])._replace(difficult=True)
+        return parse_ignored(row)
+
     def read_sheet(key: str) -> Sheet[Any]:
         sheet = text_sheet(key, files.lines(key, MOST_BYTES_FOR_ONE_IMAGE), parse)
         regions = swap_folder(key, "labels", IGNORED_FOLDER)
         if regions == key or regions not in files.stamps:
             return sheet
-        return _joined(sheet, text_sheet(regions, files.lines(regions, MOST_BYTES_FOR_ONE_IMAGE), parse_ignored))
+        return _joined(sheet, text_sheet(regions, files.lines(regions, MOST_BYTES_FOR_ONE_IMAGE), parse_marked))
 
     return pair_up(files, reading, label_files, ".txt", read_sheet, _listed(files, source, description, reading))
 

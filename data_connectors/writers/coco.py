@@ -12,7 +12,7 @@ from data_connectors.records import Columns, strings
 from data_connectors.storage import Store
 
 _DECIMALS = 6  # hides the rounding error of x2 - x1
-_ANNOTATION = b'{"id": %b, "image_id": %b, "category_id": %b, "bbox": [%r, %r, %r, %r], "area": %r, "iscrowd": %d}'
+_ANNOTATION = b'{"id": %b, "image_id": %b, "category_id": %b, "bbox": [%r, %r, %r, %r], "area": %r, "iscrowd": %d%b}'
 
 
 def write(dataset: Dataset, out: Store) -> list[str]:
@@ -61,8 +61,10 @@ def _annotations(
         record = columns.record(row)
         sizes = record.boxes[:, 2:] - record.boxes[:, :2]
         figures = np.column_stack([record.boxes[:, :2], sizes, sizes.prod(axis=1)]).round(_DECIMALS).tolist()
-        for label, ignored, box in zip(record.labels.tolist(), record.ignored.tolist(), figures, strict=True):
-            yield _ANNOTATION % (next(own_ids), image_id, category_ids[label], *box, ignored)
+        rows = zip(record.labels.tolist(), record.ignored.tolist(), figures, strict=True)
+        for place, (label, ignored, box) in enumerate(rows):
+            mark = b', "difficult": 1' * (place in record.difficult)
+            yield _ANNOTATION % (next(own_ids), image_id, category_ids[label], *box, ignored, mark)
 
 
 def _distinct(ids: Sequence[bytes]) -> tuple[list[bytes], int]:

@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 
 from data_connectors.dataset import Dataset, Record
-from data_connectors.formats.yolo import IGNORED_FOLDER
+from data_connectors.formats.yolo import DIFFICULT_MARK, IGNORED_FOLDER
 from data_connectors.records import Mask
 from data_connectors.storage import Store
 
@@ -40,5 +40,6 @@ def write(dataset: Dataset, out: Store) -> list[str]:
 def _rows(record: Record, chosen: Mask) -> bytes:
     corners = record.boxes[chosen].reshape(-1, 2, 2) / (record.width, record.height)
     fractions = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
-    rows = zip(record.labels[chosen].tolist(), fractions, strict=True)
-    return "".join("{} {:.9g} {:.9g} {:.9g} {:.9g}\n".format(label, *box) for label, box in rows).encode()
+    marks = [f" {DIFFICULT_MARK}" * (place in record.difficult) for place in np.flatnonzero(chosen).tolist()]
+    rows = zip(record.labels[chosen].tolist(), fractions, marks, strict=True)
+    return "".join("{} {:.9g} {:.9g} {:.9g} {:.9g}{}\n".format(label, *box, mark) for label, box, mark in rows).encode()

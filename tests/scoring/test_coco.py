@@ -119,3 +119,9 @@ def test_bad_results_are_refused(tmp_path, change, cause):
     truth, results = random_case(1)
     with pytest.raises(RoadsightError, match=cause):
         score_content(tmp_path, truth, [results[0] | change])
+
+
+def test_a_perfect_answer_on_a_full_car_park_is_perfect():
+    found = detections(*((20 * place, 0.9) for place in range(1200)))
+    scores = score(cars(1200), found, 1, ["car"])
+    assert (scores.AP, scores.AR, scores.max_detections) == pytest.approx((1, 1, 1200))

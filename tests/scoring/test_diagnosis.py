@@ -13,9 +13,9 @@ from tests.studies.simulation import detect, flights
 from tests.support import voc_xml, write_files
 
 
-def test_scenes_score_as_their_images_do_alone_even_past_100_detections():
+def test_scenes_score_as_their_images_do_alone_even_past_500_detections():
     rng = np.random.default_rng(0)
-    records = flights(rng, 4, boxes=150)
+    records = flights(rng, 4, boxes=510)
     findings = detect(rng, records, [1, 2, 3, 4])
     for scene in diagnose(findings)[1].scenes:
         inside = tuple(record.key for record in records if record.group == scene.name)

@@ -9,7 +9,10 @@ import pytest
 
 import roadsight
 from data_connectors.reader import open_dataset
-from roadsight.evaluation.dataset_scoring import evaluate
+from data_connectors.storage import open_store
+from data_connectors.writers import write_dataset
+from roadsight.evaluation.dataset_scoring import Findings, evaluate
+from roadsight.evaluation.diagnosis import diagnose
 from tests.support import TINY, voc_xml, write_files
 
 
@@ -28,6 +31,24 @@ def test_detections_on_ignored_objects_count_neither_way(tmp_path):
 
     assert average_precision([20, 0, 30, 10], [40, 0, 50, 10], [5, 25, 15, 35]) == pytest.approx(1)
     assert average_precision([54, 0, 64, 10]) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("copy", [None, "coco", "yolo"])
+def test_a_difficult_object_excuses_only_a_detection_that_matches_it(tmp_path, copy):
+    objects = voc_xml(("car", 0, 0, 10, 10), ("car", 20, 20, 60, 60, "difficult"))
+    dataset = open_dataset(write_files(tmp_path / "voc", {"val/a.png": (64, 64), "val/a.xml": objects}))
+    if copy:
+        write_dataset(dataset, copy, open_store(tmp_path / copy))
+        dataset = open_dataset(tmp_path / copy)
+
+    def outcome(*decoys):
+        found = np.array([*([*box, 0.9, 0] for box in decoys), [0, 0, 10, 10, 0.5, 0]])
+        scores, diagnosis = diagnose(Findings(dataset.split("val"), [found], ["car"], False))
+        assert (scores.classes["car"].boxes, diagnosis.scenes[0].missed) == (1, 0)
+        return scores.AP, diagnosis.scenes[0].false
+
+    assert outcome() == outcome([20, 20, 60, 60]) == pytest.approx((1, 0))
+    assert outcome([25, 25, 35, 35]) == pytest.approx((0.5, 1))
 
 
 def test_evaluate_agrees_with_an_independent_scorer(shared_data, trained, scenes, cli, tmp_path):

@@ -42,14 +42,14 @@ def score(
     detections: Annotated[str, Argument(metavar="DETECTIONS.json", help="COCO results.")],
     max_detections: Annotated[
         int | None,
-        Option(min=1, max=10**9, help="For each class in each image: 500 by default, 100 in COCO's challenge."),
+        Option(min=1, max=10**9, help="For each class in each image: all by default, 100 in COCO's challenge."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Score any detector's COCO results file."""
     from roadsight.evaluation.coco_files import score_files
 
-    print_scores(score_files(truth, detections, **options.given(max_detections=max_detections)), as_json)
+    print_scores(score_files(truth, detections, max_detections), as_json)
 
 
 def predict(

@@ -8,11 +8,13 @@ import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
-from roadsight.evaluation.scores import MAX_DETECTIONS, ClassScores, Scores
+from roadsight.evaluation.scores import ClassScores, Scores
 
 _IOU_50, _IOU_75 = 0, 5
 _ALL, _SMALL, _MEDIUM, _LARGE, _TINY = range(5)
 _TINY_AREA = 16**2
+_NO_AREA = -1  # COCO's matching ignores a box whose area is in no size band, and still matches it by IoU
+_MIN_DETECTION_CAP = 500
 _RECALLS = np.linspace(0, 1, 101)
 
 Floats = NDArray[np.float64]
@@ -25,29 +27,39 @@ class Truth(NamedTuple):
     label: int
     box: list[float]
     area: float
-    crowd: bool
+    crowd: bool  # any detection inside it counts neither way
+    difficult: bool = False  # only a detection that matches it counts neither way
+
+    @property
+    def counts(self) -> bool:
+        return not (self.crowd or self.difficult)
 
 
 def score(
-    truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int = MAX_DETECTIONS
+    truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int | None = None
 ) -> Scores:
     return summarise(match(truths, found, images, classes, max_detections), truths, classes)
 
 
 def match(
-    truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int = MAX_DETECTIONS
+    truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int | None = None
 ) -> hotcoco.COCOeval:
-    """`found` has a row for each detection: image, x, y, width, height, score, class. hotcoco's ids start at 1."""
+    """`found` has a row for each detection: image, x, y, width, height, score, class. hotcoco's ids start at 1.
+
+    `max_detections` is for each class in each image. By default it is high enough that every detection counts.
+    """
+    found = found.reshape(-1, 7)
+    _, counts = np.unique(found[:, 0] * len(classes) + found[:, 6], return_counts=True)
     annotations = [
         {
             "id": number,
             "image_id": image + 1,
             "category_id": label + 1,
             "bbox": box,
-            "area": area,
+            "area": _NO_AREA if difficult else area,
             "iscrowd": int(crowd),
         }
-        for number, (image, label, box, area, crowd) in enumerate(truths, 1)
+        for number, (image, label, box, area, crowd, difficult) in enumerate(truths, 1)
     ]
     truth = hotcoco.COCO(
         {
@@ -56,8 +68,8 @@ def match(
             "annotations": annotations,
         }
     )
-    run = hotcoco.COCOeval(truth, truth.load_res(found.reshape(-1, 7) + np.array([1, 0, 0, 0, 0, 0, 1])), "bbox")
-    run.params.max_dets = [max_detections]
+    run = hotcoco.COCOeval(truth, truth.load_res(found + np.array([1, 0, 0, 0, 0, 0, 1])), "bbox")
+    run.params.max_dets = [max_detections or int(counts.max(initial=_MIN_DETECTION_CAP))]
     run.params.area_rng = [*run.params.area_rng, [0, _TINY_AREA]]
     run.params.area_rng_lbl = [*run.params.area_rng_lbl, "tiny"]
     run.evaluate()
@@ -80,7 +92,7 @@ def summarise(run: hotcoco.COCOeval, truths: Sequence[Truth], classes: Sequence[
     precision, thresholds = _table(run, "precision"), _table(run, "scores")
     threshold, precisions, recalls = _best_threshold(precision[_IOU_50, ..., _ALL], thresholds[_IOU_50, ..., _ALL])
 
-    counts = Counter(item.label for item in truths if not item.crowd)
+    counts = Counter(item.label for item in truths if item.counts)
     by_class = {
         name: ClassScores(
             **_averages(precision[:, :, label, _ALL]),

@@ -12,7 +12,7 @@ from data_connectors.storage import Address, read_file
 from roadsight.documents import parse_json, validate
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.coco import Truth, score
-from roadsight.evaluation.scores import MAX_DETECTIONS, Scores
+from roadsight.evaluation.scores import Scores
 
 _Id = int | str
 _Box = Annotated[list[FiniteFloat], Field(min_length=4, max_length=4)]
@@ -29,6 +29,7 @@ class _Annotation(TypedDict):
     bbox: _Box
     area: NotRequired[FiniteFloat | None]
     iscrowd: NotRequired[bool]
+    difficult: NotRequired[object]
 
 
 class _Result(TypedDict):
@@ -46,7 +47,7 @@ class _GroundTruth(BaseModel):
     annotations: list[_Annotation]
 
 
-def score_files(truth_file: Address, results_file: Address, max_detections: int = MAX_DETECTIONS) -> Scores:
+def score_files(truth_file: Address, results_file: Address, max_detections: int | None = None) -> Scores:
     truth = validate(_GroundTruth, parse_json(read_file(truth_file), truth_file), truth_file)
     results = validate(RootModel[list[_Result]], parse_json(read_file(results_file), results_file), results_file).root
     images, labels = _numbering(truth.images), _numbering(truth.categories)
@@ -60,9 +61,9 @@ def score_files(truth_file: Address, results_file: Address, max_detections: int 
     truths = []
     for item in truth.annotations:
         box = item["bbox"]
-        truths.append(
-            Truth(*numbers(item, truth_file), box, item.get("area") or box[2] * box[3], item.get("iscrowd", False))
-        )
+        area, ignored = item.get("area") or box[2] * box[3], item.get("iscrowd", False)
+        difficult = ignored and item.get("difficult") in (1, "1")
+        truths.append(Truth(*numbers(item, truth_file), box, area, ignored and not difficult, difficult))
     found = np.empty((len(results), 7))
     found[:, [0, 6]] = np.reshape([numbers(row, results_file) for row in results], (-1, 2))
     found[:, 1:5] = np.reshape([row["bbox"] for row in results], (-1, 4))

@@ -89,7 +89,10 @@ def require_mostly_readable(unreadable: Collection[str], images: int) -> None:
 
 def _truths(image: int, record: Record, classes: int) -> Iterator[Truth]:
     rows = zip(record.boxes.tolist(), record.labels.tolist(), record.ignored.tolist(), strict=True)
-    for (x1, y1, x2, y2), label, ignored in rows:
-        width, height = x2 - x1, y2 - y1
-        for number in range(classes) if label == ANY_CLASS else [label]:
-            yield Truth(image, number, [x1, y1, width, height], width * height, crowd=ignored)
+    for place, ((x1, y1, x2, y2), label, ignored) in enumerate(rows):
+        box, area = [x1, y1, x2 - x1, y2 - y1], (x2 - x1) * (y2 - y1)
+        if label == ANY_CLASS:
+            yield from (Truth(image, number, box, area, crowd=True) for number in range(classes))
+        else:
+            difficult = place in record.difficult
+            yield Truth(image, label, box, area, crowd=ignored and not difficult, difficult=difficult)

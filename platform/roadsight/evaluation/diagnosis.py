@@ -87,7 +87,7 @@ def diagnose(findings: Findings) -> tuple[Scores, Diagnosis]:
         for name, images in parts.items()
     ]
     # hotcoco's matrix knows nothing of ignored regions, so it is given none, and nothing that was found in them.
-    labelled = match([truth for truth in matching.truths if not truth.crowd], verdicts.counted, len(records), classes)
+    labelled = match([truth for truth in matching.truths if truth.counts], verdicts.counted, len(records), classes)
     return matching.scores, Diagnosis(
         scenes=scenes,
         has_groups=has_groups,

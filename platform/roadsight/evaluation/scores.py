@@ -3,7 +3,6 @@
 from roadsight.documents import Frozen
 
 METRICS = ("AP", "AP50", "AP75", "AP_tiny", "AP_small", "AP_medium", "AP_large", "precision", "recall")
-MAX_DETECTIONS = 500  # for each class in each image
 
 
 class ClassScores(Frozen):
@@ -30,7 +29,7 @@ class Scores(Frozen):
     score_threshold: float | None
     classes: dict[str, ClassScores]
     images: int
-    max_detections: int
+    max_detections: int  # for each class in each image
     synthetic: bool = False
     unreadable: tuple[str, ...] = ()
 
