@@ -113,3 +113,25 @@ def test_an_unknown_version_is_named(version, cause, stand_in, tmp_path):
     roadsight.promote(stand_in(b"1"), "cars", registry=tmp_path)
     with pytest.raises(RoadsightError, match=cause):
         roadsight.set_alias(version, "staging", registry=tmp_path)
+
+
+@pytest.mark.parametrize("lost", ["", "log", "models"])
+def test_an_open_registry_promotes_whole_after_its_files_are_removed(registry, stand_in, lost):
+    catalog, source = Registry(registry), open_store(stand_in(b"1"))
+    catalog.promote(source, "cars")
+    catalog.promote(open_store(stand_in(b"2")), "cars")
+    catalog.models()
+    for key in catalog.store.versions():
+        if key.startswith(lost):
+            catalog.store.delete(key)
+    catalog.promote(source, "cars")
+    fresh = Registry(registry)
+    assert fresh.read("cars", fresh.model("cars").version("live")).weights == b"1"
+    assert catalog.models() == fresh.models()
+
+
+def test_an_alias_is_not_pointed_at_a_version_that_is_gone(stand_in, tmp_path):
+    first, _ = (roadsight.promote(stand_in(weights), registry=tmp_path / "registry") for weights in (b"1", b"2"))
+    shutil.rmtree(first.model)
+    with pytest.raises(RoadsightError, match="no model at"):
+        roadsight.set_alias("default@1", registry=tmp_path / "registry")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import threading
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import roadsight
+from data_connectors.errors import MissingFileError
 from data_connectors.images import encode_jpeg
 from roadsight.inference.card import WEIGHTS_FILE
 from roadsight.inference.prediction import Filters
@@ -81,6 +83,31 @@ def test_a_broken_version_is_reported_and_the_old_one_stays(promote, registry):
         assert (served.aliases, served.version) == ({"live": 2}, 1)
         assert "cars@2 cannot be loaded" in served.fault
         assert await shelf.get(Reference("cars", 2)) == (503, served.fault)
+
+        later = Shelf(registry, Network, 4)
+        assert await weights_of(later, "cars") == b"1"
+        assert later.describe() == [served]
+
+    asyncio.run(check())
+
+
+@pytest.mark.parametrize("promotions", [1, 2, 3])
+def test_a_registry_made_afresh_is_followed(promote, registry, promotions):
+    async def check():
+        shelf = Shelf(registry, Network, 4)
+        for weights, name in ((b"a", "cars"), (b"b", "cars"), (b"c", "vans")):
+            promote(weights, name)
+        assert [await weights_of(shelf, name) for name in ("cars", "cars@1", "vans")] == [b"b", b"a", b"c"]
+        shutil.rmtree(registry.store.address)
+        with pytest.raises(MissingFileError):
+            await shelf.catch_up()
+        assert await weights_of(shelf, "cars") == b"b"
+
+        for number in range(1, promotions + 1):
+            promote(b"%d" % number, "cars")
+        await shelf.catch_up()
+        assert [await weights_of(shelf, name) for name in ("cars", "cars@1")] == [b"%d" % promotions, b"1"]
+        assert (await shelf.get(Reference.parse("vans"))).status == 404
 
     asyncio.run(check())
 

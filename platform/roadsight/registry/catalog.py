@@ -9,7 +9,7 @@ import os
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from data_connectors.errors import MissingFileError
 from data_connectors.storage import Address, Store, open_store
@@ -21,17 +21,22 @@ from roadsight.registry.names import LIVE, Reference, check_alias, check_name, i
 ADDRESS_VARIABLE, _DEFAULT_ADDRESS = "ROADSIGHT_REGISTRY", "registry"
 
 
+class _Replayed(NamedTuple):
+    log: dict[int, str]  # the stamp of each change's file, by its place
+    model: RegisteredModel
+
+
 class Registry:
     def __init__(self, address: Address | None = None) -> None:
         self.store = open_store(address or os.environ.get(ADDRESS_VARIABLE) or _DEFAULT_ADDRESS)
-        self._known: dict[str, RegisteredModel] = {}  # so that each change is read once
+        self._known: dict[str, _Replayed] = {}  # so that each change is read once
 
     def models(self) -> list[RegisteredModel]:
-        return [self._caught_up(name, count) for name, count in sorted(self._count_changes().items())]
+        return [self._caught_up(name, log) for name, log in sorted(self._logs().items())]
 
     def model(self, name: str) -> RegisteredModel:
         if not (model := self._current(name)).versions:
-            names = ", ".join(sorted(self._count_changes())) or "no models"
+            names = ", ".join(sorted(self._logs())) or "no models"
             raise RoadsightError(f"no model is called '{name}'; the registry at {self.store.address} has: {names}")
         return model
 
@@ -49,7 +54,10 @@ class Registry:
         """Point `alias` at a copy of the model. One that the name already holds keeps its version."""
         check_alias(alias)
         stored = read_model(source)
-        copy = _twin(self._current(name), _digest(stored.card.encode())) or self._copy(stored, source.address, name)
+        if copy := _twin(self._current(name), _digest(stored.card.encode())):
+            self._restore(name, copy, stored)
+        else:
+            copy = self._copy(stored, source.address, name)
 
         def version_in(model: RegisteredModel) -> Version:
             return _twin(model, copy.card_sha256) or copy.model_copy(update={"number": len(model.versions) + 1})
@@ -58,6 +66,7 @@ class Registry:
 
     def set_alias(self, reference: Reference, alias: str = LIVE) -> Release:
         version = self.model(reference.name).version(reference.target)
+        self.read(reference.name, version)  # names the cause if no server could load it
         return self._move(reference.name, check_alias(alias), "promote", lambda _: version)
 
     def rollback(self, name: str, alias: str = LIVE) -> Release:
@@ -99,6 +108,13 @@ class Registry:
                 return release
             model = model.after([winner])
 
+    def _restore(self, name: str, version: Version, stored: StoredModel) -> None:
+        """Copy a version again if its files have been lost or damaged."""
+        try:
+            self.read(name, version)
+        except (MissingFileError, RoadsightError):
+            stored.save(self.folder(name, version))
+
     def _copy(self, stored: StoredModel, source: str, name: str) -> Version:
         folder, card = uuid.uuid4().hex, stored.card
         stored.save(self.store.child(f"models/{name}/{folder}"))
@@ -118,26 +134,28 @@ class Registry:
     def _slot(self, name: str, place: int) -> Store:
         return self.store.child(f"log/{name}/{place:06}")
 
-    def _count_changes(self) -> dict[str, int]:
+    def _logs(self) -> dict[str, dict[int, str]]:
         try:
-            keys = self.store.child("log").versions()
+            stamps = self.store.child("log").stamps()
         except MissingFileError:
             return {}
-        counts: dict[str, int] = {}
-        for key in keys:
+        logs: dict[str, dict[int, str]] = {}
+        for key, stamp in stamps.items():
             match key.split("/"):
                 case [name, place, Change.FILE] if is_name(name) and place.isdecimal():
-                    counts[name] = max(counts.get(name, 0), int(place))
-        return counts
+                    logs.setdefault(name, {})[int(place)] = stamp
+        return logs
 
     def _current(self, name: str) -> RegisteredModel:
-        return self._caught_up(check_name(name), self._count_changes().get(name, 0))
+        return self._caught_up(check_name(name), self._logs().get(name, {}))
 
-    def _caught_up(self, name: str, count: int) -> RegisteredModel:
-        model = self._known.get(name) or RegisteredModel(name=name)
-        if places := range(model.changes + 1, count + 1):
-            changes = self.store.map(lambda place: Change.load(self._slot(name, place)), places)
-            model = self._known[name] = model.after(changes)
+    def _caught_up(self, name: str, log: dict[int, str]) -> RegisteredModel:
+        known = self._known.get(name)
+        # A registry that was made afresh, or restored from a backup, has other files under the same numbers.
+        model = known.model if known and known.log.items() <= log.items() else RegisteredModel(name=name)
+        if places := range(model.changes + 1, max(log, default=0) + 1):
+            model = model.after(self.store.map(lambda place: Change.load(self._slot(name, place)), places))
+        self._known[name] = _Replayed(log, model)
         return model
 
 

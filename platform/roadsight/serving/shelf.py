@@ -60,7 +60,9 @@ class Shelf:
         await self._list()
         for reference in dict.fromkeys([*self._loaded, *(Reference(name, LIVE) for name in self._catalog)]):
             is_wanted = reference in self._loaded or len(self._loaded) < self._capacity
-            if is_wanted and isinstance(version := self._resolve(reference), Version):
+            if isinstance(version := self._resolve(reference), Refusal):
+                self._loaded.pop(reference, None)  # the registry was made afresh without it
+            elif is_wanted:
                 await self._install(reference, version)
 
     async def follow(self) -> None:
@@ -102,21 +104,43 @@ class Shelf:
         """Callers share one reading of the registry."""
 
         async def read() -> None:
-            self._catalog = {model.name: model for model in await asyncio.to_thread(self._registry.models)}
+            self._catalog = {model.name: model for model in await asyncio.to_thread(self._models)}
 
         if self._listing is None or self._listing.done():
             self._listing = asyncio.create_task(read())
         await asyncio.shield(self._listing)
 
+    def _models(self) -> list[RegisteredModel]:
+        models = self._registry.models()
+        if self._loaded and not models:
+            self._registry.store.versions()  # raises if the registry is gone, as opposed to empty
+        return models
+
     async def _install(self, reference: Reference, version: Version) -> str | None:
-        """Returns why the version cannot be served, if so."""
-        if not (loaded := self._holding(version)):
-            async with self._one_load:
-                loaded = self._holding(version) or await self._try_to_load(reference.name, version)
-        if not loaded:
-            return self._faults[version.folder].cause
-        self._put(reference, loaded)
+        """Returns why nothing answers for the reference, if so."""
+        loaded = await self._obtain(reference.name, version)
+        fault = None if loaded else self._faults[version.folder].cause
+        if not loaded and reference not in self._loaded:
+            loaded = await self._load_earlier(reference)
+        if loaded:
+            self._put(reference, loaded)
+        return None if reference in self._loaded else fault
+
+    async def _load_earlier(self, reference: Reference) -> Loaded | None:
+        """The alias's last version that loads, which is what replicas that started earlier still answer with."""
+        model = self._catalog.get(reference.name)
+        if model is None or isinstance(reference.target, int):
+            return None
+        for version in map(model.version, reversed(model.trails.get(reference.target, ())[:-1])):
+            if loaded := await self._obtain(reference.name, version):
+                return loaded
         return None
+
+    async def _obtain(self, name: str, version: Version) -> Loaded | None:
+        if loaded := self._holding(version):
+            return loaded
+        async with self._one_load:
+            return self._holding(version) or await self._try_to_load(name, version)
 
     async def _try_to_load(self, name: str, version: Version) -> Loaded | None:
         if (fault := self._faults.get(version.folder)) and time.monotonic() < fault.next_try:
