@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from roadsight.reports.study_tables import conclusions
 from roadsight.studies.comparison import Evidence
 from roadsight.studies.judging import judge
-from roadsight.studies.results import RowResult
+from roadsight.studies.results import RowResult, StudyResult
 from tests.studies.simulation import UNEVEN, against_the_first, false_alarms, studies_of_two_detectors
 
 
@@ -56,12 +57,39 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize(("limit", "winner"), [(None, "lean"), (15, "base"), (6, "tiny"), (1, None)])
-def test_the_winner_is_the_cheapest_that_cannot_be_told_from_the_best_within_the_limit(limit, winner):
+@pytest.mark.parametrize(("limit", "winner"), [(None, "large"), (25, "lean"), (15, "base"), (6, "tiny"), (1, None)])
+def test_the_winner_has_the_best_mean_within_the_limit(limit, winner):
     judgement = judge(ROWS, {}, limit)
     assert getattr(judgement.winner, "name", None) == winner
     assert [row.estimate.verdict for row in judgement.rows[1:]] == ["better", "better", "worse", "better"]
     assert [item.verdict for item in judgement.winner_against.values()] == ["worse"] * bool(winner)
+
+
+def conclusion(*rows, margin=0.02):
+    judgement = judge(rows, {}, None, margin)
+    fields = {"rows": judgement.rows, "winner": judgement.winner.name, "seeds": range(len(rows[0].scores))}
+    study = StudyResult.model_construct(**fields, margin=margin, max_latency_ms=None, winner_against={}, test=None)
+    return conclusions(study)[0]
+
+
+@pytest.mark.parametrize(
+    ("cheap", "dear", "expected"),
+    [
+        ([0.01, 0.05, 0.02], [0.30, 0.04, 0.20], "dear, with val AP 0.180, the best mean. Its lead is not proven"),
+        ([0.001, 0.001, 0.001], [0.004, 0.005, 0.003], "dear, with val AP 0.004"),
+        ([0.49], [0.5], "dear, with val AP 0.500, the best mean. Its lead is not proven"),
+        ([0.497, 0.506, 0.487], [0.5, 0.51, 0.49], "cheaper than dear (0.500), and is shown to lie within 2% of"),
+        ([0, 0, 0], [0, 0, 0], "No row finds anything"),
+    ],
+)
+def test_a_cheaper_row_wins_only_if_it_is_shown_to_lie_within_the_margin(cheap, dear, expected):
+    assert expected in conclusion(made_up("base", cheap), made_up("dear", dear, gflops=5))
+
+
+def test_the_margin_can_be_set():
+    rows = made_up("base", [0.47, 0.481, 0.46]), made_up("dear", [0.5, 0.51, 0.49], gflops=5)
+    assert conclusion(*rows) == "Winner: dear, with val AP 0.500, the best mean."
+    assert conclusion(*rows, margin=0.1).startswith("Winner: base")
 
 
 def test_one_seed_gives_no_verdict():

@@ -39,6 +39,7 @@ def ablate(
     seeds: Sequence[int] | None = None,
     predictions: Address | None = None,
     max_latency_ms: float | None = None,
+    margin: float | None = None,
     promote: str | None = None,
     registry: Address | None = None,
     num_workers: int | None = None,
@@ -59,7 +60,7 @@ def ablate(
 
     given = _given(data=data, format=format, promote=promote, changes=changes, design=design, seeds=seeds)
     given |= _given(max_latency_ms=max_latency_ms, predictions=predictions and {_PRESENT: os.fspath(predictions)})
-    checked = load_study(study, given, baseline)
+    checked = load_study(study, given | _given(margin=margin), baseline)
     block_file = read_blocks(blocks)
     checked.rows(blocks=block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)

@@ -24,6 +24,9 @@ def ablate(
         str | None, Option(metavar="FILE.jsonl", help="Your present model's predictions on val, as one more row.")
     ] = None,
     max_latency_ms: Annotated[float | None, Option(help="No slower row can win.")] = None,
+    margin: Annotated[
+        float | None, Option(help="The fraction of the best AP that a cheaper winner may lose; 0.02 by default.")
+    ] = None,
     promote: _Promote = None,
     registry: Registry = None,
     model: options.ModelName = None,

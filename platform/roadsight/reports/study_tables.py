@@ -31,9 +31,16 @@ def _choice(study: StudyResult) -> str:
     best = max(level, key=lambda row: row.mean() or 0)
     opening = f"Winner: {winner.name}, with val AP {show(winner.mean())}"
     if winner is not best:
-        return f"{opening}. It is cheaper than {best.name} ({show(best.mean())}), and cannot be told from it."
-    others = ", ".join(row.name for row in level if row is not best)
-    return f"{opening}, the best mean{within}." + f" It cannot be told from {others}." * bool(others)
+        opening += f". It is cheaper than {best.name} ({show(best.mean())})"
+        if study.margin is None:
+            return f"{opening}, and cannot be told from it."
+        return f"{opening}, and is shown to lie within {100 * study.margin:g}% of its AP."
+    if not winner.mean():
+        return f"{opening}. No row{within} finds anything, so this is no choice; train for longer."
+    opening += f", the best mean{within}."
+    if others := ", ".join(row.name for row in level if row is not best):
+        return f"{opening} Its lead is not proven: it cannot be told from {others}."
+    return opening
 
 
 def _interval(estimate: Estimate) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from roadsight.studies.comparison import Estimate, Evidence, estimate
 from roadsight.studies.results import RowResult
+from roadsight.studies.study import DEFAULT_MARGIN
 
 _SAME_COST = 1.02
 
@@ -18,8 +19,16 @@ class Judgement(NamedTuple):
     winner_against: dict[str, Estimate]
 
 
-def judge(rows: Sequence[RowResult], factors: Mapping[str, Collection[str]], latency_limit: float | None) -> Judgement:
-    """`factors` has, for each change of a factorial design, the rows that have it."""
+def judge(
+    rows: Sequence[RowResult],
+    factors: Mapping[str, Collection[str]],
+    latency_limit: float | None,
+    margin: float = DEFAULT_MARGIN,
+) -> Judgement:
+    """`factors` has, for each change of a factorial design, the rows that have it.
+
+    The best mean wins, unless a cheaper row is shown to lose less than the fraction `margin` of its AP.
+    """
     scored = [row for row in rows if row.scores]
     trained = [row for row in scored if row.runs]
     evidence = _evidence(scored)
@@ -39,26 +48,36 @@ def judge(rows: Sequence[RowResult], factors: Mapping[str, Collection[str]], lat
     }
 
     allowed = [row for row in trained if not latency_limit or (row.latency_ms or 0) <= latency_limit]
-    level = []
+    winner, against_best, level = None, {}, set()
     if best := max(allowed, key=_mean, default=None):
-        for row in allowed:
-            # With no verdict to be had, only the best mean is left to go by.
-            is_level = row is best or between([row.name], [best.name], len(allowed) - 1).verdict == "cannot tell"
-            beaten = row.name in estimates and estimates[row.name].verdict == "worse"
-            if is_level and (row is best or not (beaten and any(row.reference == one.name for one in allowed))):
-                level.append(row)
-    least = min((row.frame_gflops or 0 for row in level), default=0)
-    winner = max((row for row in level if (row.frame_gflops or 0) <= least * _SAME_COST), key=_mean, default=None)
+        rivals = [row.name for row in allowed if row is not best]
+        against_best = {name: between([name], [best.name], len(rivals)) for name in rivals}
+        level = {best.name, *(name for name in rivals if against_best[name].verdict != "worse")}
+        winner = _winner(best, allowed, against_best, margin)
 
     given = [row.name for row in scored if not row.runs]
     # Any trained row might have won, so each counts as a comparison.
     against = {name: between([winner.name], [name], len(trained) * len(given)) for name in given if winner}
-    level_names = {row.name for row in level}
     judged = [
-        row.model_copy(update={"estimate": estimates.get(row.name), "is_level_with_best": row.name in level_names})
+        row.model_copy(
+            update={
+                "estimate": estimates.get(row.name),
+                "against_best": against_best.get(row.name),
+                "is_level_with_best": row.name in level,
+            }
+        )
         for row in rows
     ]
     return Judgement(judged, effects, winner, against)
+
+
+def _winner(
+    best: RowResult, allowed: Sequence[RowResult], against_best: Mapping[str, Estimate], margin: float
+) -> RowResult:
+    lows = {name: item.low for name, item in against_best.items() if item.low is not None}
+    close = [row for row in allowed if row is best or lows.get(row.name, -np.inf) > -margin * _mean(best)]
+    least = min(row.frame_gflops or 0 for row in close)
+    return max((row for row in close if (row.frame_gflops or 0) <= least * _SAME_COST), key=_mean)
 
 
 def _mean(row: RowResult) -> float:

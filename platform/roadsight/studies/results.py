@@ -15,6 +15,7 @@ class StudyPlan(Stored):
     """Written before anything is trained. The study is over once a `StudyResult` has the same `started`."""
 
     FILE = "study-plan.json"
+    VERSION = 2
 
     study: Study
     data: DataOrigin
@@ -47,7 +48,8 @@ class RowResult(Frozen):
     frame_gflops: float | None = None  # for a val frame, at the scale that the model sees it
     latency_ms: float | None = None
     estimate: Estimate | None = None  # of its AP less its reference's
-    is_level_with_best: bool = False
+    against_best: Estimate | None = None  # of its AP less the best mean, if it could have won
+    is_level_with_best: bool = False  # not shown to be worse
 
     def figures(self, metric: str, class_name: str | None = None) -> list[float]:
         scores = (item if class_name is None else item.classes[class_name] for item in self.scores)
@@ -70,6 +72,7 @@ class RowResult(Frozen):
 
 class StudyResult(Stored):
     FILE = "study.json"
+    VERSION = 2
 
     name: str
     paper: str | None
@@ -83,6 +86,7 @@ class StudyResult(Stored):
     effects: dict[str, Estimate]  # in a factorial design: each change's, as a mean over all mixes of the others
     timed_on: str
     max_latency_ms: float | None
+    margin: float | None = None  # None in version 1, whose winner was the cheapest row level with the best
 
     winner: str | None  # None if no row is within the latency limit
     winner_against: dict[str, Estimate]  # each file of predictions

@@ -58,14 +58,14 @@ def run_study(
 
     changes = study.changes if study.design == "factorial" else ()
     factors = {change.name: [row.name for row in rows if change in row.changes] for change in changes}
-    judgement = judge(results, factors, study.max_latency_ms)
+    judgement = judge(results, factors, study.max_latency_ms, study.margin)
     model = test = None
     if winner := judgement.winner:
         model, best = publish(winner.runs[winner.best_seed], out), runs[winner.name][winner.best_seed]
         if "test" in best.dataset.split_names and any(best.dataset.box_counts("test").values()):
             test = launcher.measure(lambda: measuring.scores_on_test(best))
     result = StudyResult(
-        **study.model_dump(include={"name", "paper", "design", "equal", "seeds", "max_latency_ms"}),
+        **study.model_dump(include={"name", "paper", "design", "equal", "seeds", "max_latency_ms", "margin"}),
         recipe=rows[0].config.recipe,
         data=origin,
         started=plan.started,

@@ -19,6 +19,8 @@ from roadsight.training.config import LENGTHS, TrainConfig, override
 
 _BUILT_IN = Path(__file__).parent / "builtin"
 
+DEFAULT_MARGIN = 0.02
+
 
 class Variation(Frozen):
     """One row's difference from the baseline. A bare word is a model change of that name."""
@@ -70,6 +72,7 @@ class Study(Experiment):
     equal: Literal["steps", "time"] = "steps"
     predictions: dict[str, str] = Field(default_factory=dict)  # further rows: by name, another detector's file for val
     max_latency_ms: PositiveFloat | None = None  # for the winner
+    margin: float = Field(DEFAULT_MARGIN, ge=0, lt=1)  # the fraction of the best AP that a cheaper winner may lose
 
     paper: str | None = None  # where the claims come from, and what data they were made on
     paper_data: PaperData | None = None
