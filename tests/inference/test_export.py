@@ -12,7 +12,7 @@ import roadsight
 from data_connectors.storage import open_store
 from model_defs.catalog import MODELS
 from roadsight.api.inputs import read_blocks
-from roadsight.inference.card import copy_model, read_model
+from roadsight.inference.card import read_model
 from roadsight.inference.model_files import load_network
 from tests.inference.support import rows, share_with_twins, untrained
 from tests.support import EXAMPLE_BLOCKS
@@ -79,7 +79,7 @@ def test_int8_is_measured_and_is_a_model_like_any_other(cli, trained, scenes, tm
     assert result["AP_change"] > -0.04  # ten images
     assert (tmp_path / "int8/model.bin").stat().st_size < (tmp_path / "int8/weights.safetensors").stat().st_size / 3
 
-    copy_model(open_store(tmp_path / "int8"), open_store(copy := tmp_path / "copy"))
+    read_model(open_store(tmp_path / "int8")).save(open_store(copy := tmp_path / "copy"))
     assert roadsight.load(copy).backend == "openvino int8"
     assert roadsight.evaluate(copy, scenes).AP == result["AP"] == read_model(open_store(copy)).card.validation.AP
     with pytest.raises(roadsight.RoadsightError, match="is an export"):

@@ -97,11 +97,11 @@ def import_weights(
 ) -> Blueprint:
     """Make a MODEL from a YOLOv5 6.x or 7.0 `.pt`, or from Darknet `.weights` and their `cfg`. No code in it is run."""
     from model_defs.catalog import resolve
-    from roadsight.inference.card import ModelCard
+    from roadsight.inference.card import WEIGHTS_FILE, ModelCard
 
     resolve(model)
     content, store = read_file(file), open_store(out)
-    if store.exists(ModelCard.FILE):
+    if store.exists(ModelCard.FILE) or store.exists(WEIGHTS_FILE):
         raise RoadsightError(f"{store.address} already holds a model; choose another --out")
 
     from roadsight.inference import importing

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 def open_output(out: Address) -> Store:
-    from roadsight.training.run import require_replaceable_model
+    from roadsight.training.publishing import require_replaceable_model
 
     store = lasting(open_store(out))
     require_replaceable_model(store)

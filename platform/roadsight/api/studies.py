@@ -54,7 +54,10 @@ def ablate(
 
     `baseline` holds training settings that replace the study's own.
     """
+    from roadsight.api.claiming import claim
     from roadsight.reports.study_report import write_report
+    from roadsight.studies.experiment import STUDY_FILES
+    from roadsight.studies.results import StudyPlan, StudyResult
     from roadsight.studies.runner import run_study
     from roadsight.studies.study import load_study
 
@@ -65,6 +68,7 @@ def ablate(
     checked.rows(blocks=block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
     dataset, store = _open(checked, data, out)
+    claim(store, STUDY_FILES, [StudyPlan, StudyResult])
     with launching(resources, use_ray) as launcher:
         result = run_study(checked, dataset, store, launcher, block_file, on_progress)
     write_report(result, dataset, store)
@@ -93,6 +97,9 @@ def tune(
     The same call resumes the sweep, and one with more `trials` extends it. `baseline` holds training settings that
     replace the sweep's own.
     """
+    from roadsight.api.claiming import claim
+    from roadsight.studies.experiment import SWEEP_FILES
+    from roadsight.studies.ledger import SweepResult
     from roadsight.studies.sweep import load_sweep
 
     checked = load_sweep(sweep, _given(data=data, format=format, promote=promote, trials=trials), baseline)
@@ -100,6 +107,7 @@ def tune(
     checked.check(block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
     dataset, store = _open(checked, data, out)
+    claim(store, SWEEP_FILES, [SweepResult])
 
     from roadsight.cluster.tuning import run_trials
     from roadsight.studies.sampling import Sampling

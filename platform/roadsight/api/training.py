@@ -35,7 +35,8 @@ def train(
     """
     from roadsight.training.launch import complete
     from roadsight.training.planning import plan_run
-    from roadsight.training.run import Failure, publish
+    from roadsight.training.publishing import publish
+    from roadsight.training.run import Failure
 
     checked = _config(config, settings)
     block_file = read_blocks(blocks)

@@ -20,9 +20,14 @@ def demo(
     """Run a small ablation on synthetic scenes, serve the winner, and send it an image."""
     from data_connectors.images import decode, encode_jpeg
     from data_connectors.reader import open_dataset
+    from roadsight.api.claiming import claim
     from roadsight.cluster.session import session
     from roadsight.reports.drawing import annotate
+    from roadsight.studies.experiment import DEMO_PICTURE_FILE
+    from roadsight.training.outputs import write_own
 
+    store = open_store(out)
+    claim(store, [DEMO_PICTURE_FILE])
     with session("local"):
         settings = options.given(steps=steps, seeds=seeds and list(range(seeds)))
         study = api.ablate("demo", out=out, on_progress=ProgressLine(), **settings)
@@ -37,7 +42,6 @@ def demo(
             with direct.open(server.detect_url(), image, timeout=60) as answer:
                 prediction = json.load(answer)
 
-    store = open_store(out)
-    store.write("annotated.jpg", encode_jpeg(annotate(decode(image), prediction)))
-    print(f"Picture: {store.locate('annotated.jpg')} ({len(prediction['detections'])} detections, served over HTTP)")
+    write_own(store, DEMO_PICTURE_FILE, encode_jpeg(annotate(decode(image), prediction)))
+    print(f"Picture: {store.locate(DEMO_PICTURE_FILE)} ({len(prediction['detections'])} detections, served over HTTP)")
     print(f"Serve it again with: roadsight serve {study.model}")

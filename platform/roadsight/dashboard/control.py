@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 
 import yaml
 
+from roadsight.api.claiming import claim
 from roadsight.dashboard.board import Board
-from roadsight.dashboard.launch import DEFINITION_FILE, Launch, Verb
+from roadsight.dashboard.launch import Launch, Verb
 from roadsight.dashboard.work import Work
 from roadsight.errors import RoadsightError
-from roadsight.studies.experiment import SYNTHETIC, Experiment
+from roadsight.studies.experiment import DEFINITION_FILE, SYNTHETIC, Experiment
 from roadsight.studies.ledger import SweepResult
 from roadsight.studies.sweep import Sweep
 from roadsight.training.launch import Resources
+from roadsight.training.outputs import write_own
 from roadsight.training.run import Failure
 
 if TYPE_CHECKING:
@@ -86,7 +88,8 @@ class Control:
     def _submit(self, key: str, verb: Verb, resources: Resources, definition: Experiment | None) -> None:
         jobs, out = self._jobs(), self._board.store.child(key)
         if definition:
-            out.write(DEFINITION_FILE, as_yaml(definition).encode())
+            claim(out, [DEFINITION_FILE], [Launch])
+            write_own(out, DEFINITION_FILE, as_yaml(definition).encode())
         name = f"roadsight-{uuid.uuid4().hex[:12]}"
         launch = Launch(job=name, verb=verb, resources=resources, registry=self._registry, started=time.time())
         launch.save(out)

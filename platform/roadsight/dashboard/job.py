@@ -5,7 +5,8 @@ import logging
 from data_connectors.storage import open_store
 from roadsight.api.studies import ablate, tune
 from roadsight.cluster.jobs import own_argument
-from roadsight.dashboard.launch import DEFINITION_FILE, Launch
+from roadsight.dashboard.launch import Launch
+from roadsight.studies.experiment import DEFINITION_FILE
 from roadsight.training.run import Failure
 
 

@@ -8,8 +8,6 @@ from roadsight.documents import Stored
 from roadsight.training.launch import Resources
 from roadsight.training.run import Failure
 
-DEFINITION_FILE = "definition.yaml"
-
 Verb = Literal["tune", "ablate"]
 
 

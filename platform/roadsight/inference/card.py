@@ -1,10 +1,12 @@
 """The JSON half of a MODEL folder."""
 
 import hashlib
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from data_connectors.errors import MissingFileError
 from data_connectors.framing import Scaling, Sizes
 from data_connectors.storage import Store
 from model_defs.spec import ModelSpec
@@ -100,11 +102,10 @@ class ModelCard(Stored):
         return (self.validation and self.validation.score_threshold) or DEFAULT_MIN_SCORE
 
 
-def _read_card(store: Store) -> ModelCard:
-    if card := ModelCard.find(store):
-        return card
-    hint = f"; did you mean {store.locate('model')}?" if store.exists(f"model/{ModelCard.FILE}") else ""
-    raise RoadsightError(f"no model at {store.address}: {ModelCard.FILE} is not there{hint}")
+class NextCard(ModelCard):
+    """There only while a folder's model is being replaced, or after a kill meanwhile."""
+
+    FILE = "model.next.json"
 
 
 class StoredModel(NamedTuple):
@@ -119,17 +120,37 @@ class StoredModel(NamedTuple):
 
 
 def read_model(store: Store) -> StoredModel:
-    card = _read_card(store)
-    weights, *exported = (_read_checked(store, key, sha256) for key, sha256 in card.files.items())
-    return StoredModel(card, weights, tuple(exported))
+    if (card := ModelCard.find(store)) is None:
+        hint = f"; did you mean {store.locate('model')}?" if store.exists(f"model/{ModelCard.FILE}") else ""
+        raise RoadsightError(f"no model at {store.address}: {ModelCard.FILE} is not there{hint}")
+    weights = store.read(WEIGHTS_FILE)
+    if (digest := hashlib.sha256(weights).hexdigest()) != card.weights_sha256:
+        card = _newer_card(store)
+        _require_digest(store, WEIGHTS_FILE, digest, card)
+    exported = {key: store.read(key) for key in card.files if key != WEIGHTS_FILE}
+    for key, content in exported.items():
+        _require_digest(store, key, hashlib.sha256(content).hexdigest(), card)
+    return StoredModel(card, weights, tuple(exported.values()))
 
 
-def _read_checked(store: Store, key: str, sha256: str) -> bytes:
-    content = store.read(key)
-    if hashlib.sha256(content).hexdigest() != sha256:
+def _newer_card(store: Store) -> ModelCard:
+    """That of a replacement which is under way, was killed, or has ended since the card was read."""
+    try:
+        return ModelCard(**dict(NextCard.load(store)))
+    except MissingFileError:
+        return ModelCard.load(store)
+
+
+def _require_digest(store: Store, key: str, digest: str, card: ModelCard) -> None:
+    if digest != card.files[key]:
         raise RoadsightError(f"{store.locate(key)} is damaged, or belongs to another {ModelCard.FILE}")
-    return content
 
 
-def copy_model(source: Store, target: Store) -> None:
-    read_model(source).save(target)
+def replace_model(model: StoredModel, store: Store) -> None:
+    """Whenever this is killed, the folder reads as the old model or the new. Neither may be an export."""
+    if store.exists(NextCard.FILE) and store.exists(ModelCard.FILE):
+        with suppress(RoadsightError, MissingFileError):  # a damaged model has nothing to lose
+            read_model(store).card.save(store)  # the weights may belong to the card that is about to go
+    store.write(NextCard.FILE, model.card.encode())
+    model.save(store)
+    store.delete(NextCard.FILE)

@@ -80,7 +80,11 @@ def render(template: str, **values: Any) -> bytes:
 def page_place(address: Address, command: str) -> tuple[Store, str]:
     """Where a command's page goes. Only an earlier such page may be replaced."""
     store, key = open_file(address)
-    head = store.read(key, first_bytes=1024) if store.exists(key) else b""
-    if head and f'<meta name="generator" content="roadsight {command}">'.encode() not in head:
+    if store.exists(key) and store.read(key, first_bytes=1) and not is_page_of(store, key, command):
         raise RoadsightError(f"{store.locate(key)} is not a page that `{command}` wrote; choose another name")
     return store, key
+
+
+def is_page_of(store: Store, key: str, command: str) -> bool:
+    mark = f'<meta name="generator" content="roadsight {command}">'.encode()
+    return store.exists(key) and mark in store.read(key, first_bytes=1024)

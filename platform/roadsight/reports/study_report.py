@@ -16,6 +16,7 @@ from roadsight.reports.study_charts import study_charts
 from roadsight.reports.tables import as_csv
 from roadsight.studies.experiment import REPORT_FILE
 from roadsight.studies.results import StudyResult
+from roadsight.training.outputs import write_own
 
 _MOST_PICTURES, _PICTURE_SIDE = 12, 960
 _FALSE, _MISSED = "#ff5c39", "#33c3ff"
@@ -28,10 +29,10 @@ class _Picture(NamedTuple):
 
 def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
     main, by_scene, records = tables.study_tables(study), tables.scene_table(study), tables.study_records(study)
-    out.write("table.md", "\n".join(table.markdown() for table in [*main, by_scene]).encode())
-    out.write("table.tex", "\n".join(table.latex() for table in [*main, by_scene]).encode())
-    out.write("table.csv", as_csv(records))
-    out.write("table.json", json.dumps(records, indent=1, ensure_ascii=False).encode())
+    write_own(out, "table.md", "\n".join(table.markdown() for table in [*main, by_scene]).encode())
+    write_own(out, "table.tex", "\n".join(table.latex() for table in [*main, by_scene]).encode())
+    write_own(out, "table.csv", as_csv(records))
+    write_own(out, "table.json", json.dumps(records, indent=1, ensure_ascii=False).encode())
 
     shown = tables.shown_row(study)
     scenes = [scene for scene in shown.diagnoses[shown.best_seed].scenes if scene.false or scene.missed]
@@ -47,7 +48,7 @@ def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
         pictures=[_Picture(scene, _draw_mistakes(scene, dataset)) for scene in scenes[:_MOST_PICTURES]],
         colours={"false": _FALSE, "missed": _MISSED},
     )
-    out.write(REPORT_FILE, page)
+    write_own(out, REPORT_FILE, page)
 
 
 def _draw_mistakes(scene: Scene, dataset: Dataset) -> str:

@@ -7,6 +7,7 @@ from roadsight.reports.tables import Table, as_csv, synthetic_note
 from roadsight.studies.experiment import REPORT_FILE
 from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Choices, label
+from roadsight.training.outputs import write_own
 
 
 def conclusions(result: SweepResult) -> list[str]:
@@ -48,10 +49,10 @@ def write_sweep_report(result: SweepResult, out: Store) -> None:
         | result.values_of(trial)
         for trial in result.trials
     ]
-    out.write("table.csv", as_csv(records))
+    write_own(out, "table.csv", as_csv(records))
     charts = [_curves(result), *_importance(result), *(_setting(result, path) for path in result.sweep.space)]
     values = {"conclusions": conclusions(result), "trials": trial_table(result), "charts": charts}
-    out.write(REPORT_FILE, render("sweep.html", result=result, **values))
+    write_own(out, REPORT_FILE, render("sweep.html", result=result, **values))
 
 
 def _curves(result: SweepResult) -> Chart:

@@ -7,7 +7,11 @@ from pydantic import Field
 from roadsight.documents import Frozen
 
 SYNTHETIC = "synthetic"  # in place of an address: generated scenes
-REPORT_FILE = "report.html"
+
+REPORT_FILE, BEST_FILE, CONFIRMATION_FILE = "report.html", "best.yaml", "confirm.yaml"
+DEFINITION_FILE, DEMO_PICTURE_FILE = "definition.yaml", "annotated.jpg"
+STUDY_FILES = (REPORT_FILE, "table.md", "table.tex", "table.csv", "table.json")
+SWEEP_FILES = (REPORT_FILE, "table.csv", BEST_FILE, CONFIRMATION_FILE)
 
 
 class Experiment(Frozen):

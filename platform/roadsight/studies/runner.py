@@ -19,7 +19,8 @@ from roadsight.studies.study import Row, Study
 from roadsight.training.following import OnProgress
 from roadsight.training.launch import Launcher, calibrate, complete
 from roadsight.training.planning import plan_run, reseeded
-from roadsight.training.run import Failure, Run, RunResult, publish
+from roadsight.training.publishing import publish
+from roadsight.training.run import Failure, Run, RunResult
 
 _HIGHEST_FAIR_CUT = 0.02
 

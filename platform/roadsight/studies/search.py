@@ -14,18 +14,19 @@ from data_connectors.storage import Store
 from model_defs.user_blocks import BlockFile
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import show
-from roadsight.studies.experiment import REPORT_FILE
+from roadsight.studies.experiment import BEST_FILE, CONFIRMATION_FILE, REPORT_FILE
 from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Params, applied, label
 from roadsight.studies.sweep import Sweep
 from roadsight.training.config import override
 from roadsight.training.launch import Launcher, calibrate, prepare
+from roadsight.training.outputs import delete_own, write_own
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Failure, Run, RunResult, discard_checkpoint, publish, run_store
+from roadsight.training.publishing import publish
+from roadsight.training.run import Failure, Run, RunResult, discard_checkpoint, run_store
 
 _log = logging.getLogger(__name__)
 
-BEST_FILE, CONFIRMATION_FILE = "best.yaml", "confirm.yaml"
 _CONFIRMING_SEEDS = 3
 
 
@@ -99,7 +100,7 @@ class Search:
         if best.params:
             self._write_yaml(CONFIRMATION_FILE, self._confirmation(baseline, best))
         else:
-            self.out.delete(CONFIRMATION_FILE)
+            delete_own(self.out, CONFIRMATION_FILE)
         model = publish(RunResult.load(run_store(self.out, best.run)), self.out)
         files = {"config": self.out.locate(BEST_FILE), "report": self.out.locate(REPORT_FILE)}
         self._update(importance=importance, model=model, **files)
@@ -120,7 +121,8 @@ class Search:
         }
 
     def _write_yaml(self, key: str, content: dict[str, Any]) -> None:
-        self.out.write(key, yaml.safe_dump(to_jsonable_python(content), sort_keys=False, allow_unicode=True).encode())
+        text = yaml.safe_dump(to_jsonable_python(content), sort_keys=False, allow_unicode=True)
+        write_own(self.out, key, text.encode())
 
     def _discard_checkpoint(self, trial: Trial) -> None:
         if trial.run and not self.is_in_use(trial.run):

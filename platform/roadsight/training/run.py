@@ -15,7 +15,7 @@ from model_defs.user_blocks import BlockFile
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.card import Blueprint, DataOrigin, ModelCard, StoredModel, copy_model
+from roadsight.inference.card import Blueprint, DataOrigin, StoredModel
 from roadsight.training.config import TrainConfig
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -187,19 +187,3 @@ def score_by(run: Store, step: int) -> float | None:
     state = RunResult.find(run) or Progress.find(run)
     scores = (point.AP for point in (state.history if state else ()) if point.step >= step)
     return next((score for score in scores if score is not None), None)
-
-
-def require_replaceable_model(out: Store) -> None:
-    """`out/model` may be replaced only while the run that made it keeps its own copy."""
-    card = ModelCard.find(out.child("model"))
-    if card and not (card.lineage and out.exists(f"runs/{card.lineage.run}/model/{ModelCard.FILE}")):
-        raise RoadsightError(
-            f"{out.locate('model')} holds a model with no copy in runs/; move it, or use another --out"
-        )
-
-
-def publish(result: RunResult, out: Store) -> str:
-    """Make a finished run's model the one at `out/model`, and return that address."""
-    target = out.child("model")
-    copy_model(run_store(out, result.run).child("model"), target)
-    return target.address
