@@ -31,6 +31,9 @@ class Store(ABC):
     def read(self, key: str, first_bytes: int | None = None) -> bytes: ...
 
     @abstractmethod
+    def read_end(self, key: str, last_bytes: int) -> bytes: ...
+
+    @abstractmethod
     def on_disk(self, key: str) -> AbstractContextManager[Path]:
         """The file as a local path, for one that may be too large for memory."""
 

@@ -30,6 +30,12 @@ class LocalStore(Store):
         with explained("read", path), path.open("rb") as file:
             return file.read(first_bytes)
 
+    def read_end(self, key: str, last_bytes: int) -> bytes:
+        path = self._path(key)
+        with explained("read", path), path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - last_bytes, 0))
+            return file.read()
+
     @contextmanager
     def on_disk(self, key: str) -> Iterator[Path]:
         self.read(key, first_bytes=1)  # names the cause if it cannot be read

@@ -52,8 +52,12 @@ class S3Store(Store):
         }
 
     def read(self, key: str, first_bytes: int | None = None) -> bytes:
-        span = {"Range": f"bytes=0-{first_bytes - 1}"} if first_bytes else {}
+        return self._read(key, {"Range": f"bytes=0-{first_bytes - 1}"} if first_bytes else {})
 
+    def read_end(self, key: str, last_bytes: int) -> bytes:
+        return self._read(key, {"Range": f"bytes=-{last_bytes}"})
+
+    def _read(self, key: str, span: dict[str, str]) -> bytes:
         def get(client: Any) -> bytes:
             try:
                 return client.get_object(Bucket=self.bucket, Key=self.prefix + key, **span)["Body"].read()

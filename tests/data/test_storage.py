@@ -21,6 +21,7 @@ def test_files_round_trip(store):
     before = store.versions()
     assert set(before) == {"a b/路+1.txt", "empty"}
     assert store.child("a b").read("路+1.txt", first_bytes=3) == b"con"
+    assert [store.read_end("a b/路+1.txt", count) for count in (3, 99)] == [b"ent", b"content"]
     assert store.exists("empty")
 
     store.write("empty", b"changed")

@@ -1,6 +1,7 @@
 """What a replica does, without Ray and with a stand-in for the network."""
 
 import asyncio
+import io
 import json
 import shutil
 import threading
@@ -8,12 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import roadsight
 from data_connectors.errors import MissingFileError
 from data_connectors.images import encode_jpeg
+
+
+from data_connectors.images import encode_jpeg, upright_size
 from roadsight.inference.card import WEIGHTS_FILE
 from roadsight.inference.prediction import Filters
+from roadsight.inference.predictor import Predictor
 from roadsight.registry.catalog import Registry
 from roadsight.registry.names import Reference
 from roadsight.serving.batches import Task, answer_all
@@ -143,3 +149,14 @@ def test_a_request_that_breaks_the_network_harms_no_other(promote, registry):
         ("b", 11),
     ]
     assert (bad.status, b.predictor.batches) == (500, [2])
+
+
+@pytest.mark.parametrize(("size", "drawn"), [((70000, 3), (65500, 3)), ((1, 140000), (1, 65500))])
+def test_an_image_too_long_for_a_jpeg_is_annotated_smaller(trained, registry, tmp_path, size, drawn):
+    roadsight.promote(trained.model, "cars", registry=tmp_path / "registry")
+    model = asyncio.run(Shelf(registry, Predictor.load, 1).get(Reference.parse("cars")))
+    file = io.BytesIO()
+    Image.new("RGB", size).save(file, "PNG")
+    job = Job(Reference("cars", 1), file.getvalue(), size[0] * size[1], "image", Filters(min_score=0), True)
+    (answer,) = answer_all([Task(job, model)])
+    assert upright_size(answer.body) == drawn

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from data_connectors.images import Pixels
+from data_connectors.images import MAX_JPEG_SIDE, Pixels, scaled_size
 from roadsight.inference.prediction import Prediction
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -20,9 +20,9 @@ class Mark(NamedTuple):
     colour: str
 
 
-def marked(pixels: Pixels, marks: Iterable[Mark], zoom: int) -> Pixels:
+def marked(pixels: Pixels, marks: Iterable[Mark], zoom: float) -> Pixels:
     """The picture enlarged `zoom` times, so that labels do not hide the objects, with boxes drawn on."""
-    picture = Image.fromarray(pixels).resize((pixels.shape[1] * zoom, pixels.shape[0] * zoom))
+    picture = Image.fromarray(pixels).resize(scaled_size(pixels.shape[1], pixels.shape[0], zoom))
     draw = ImageDraw.Draw(picture)
     for box, text, colour in marks:
         x1, y1, x2, y2 = (side * zoom for side in box)
@@ -32,10 +32,11 @@ def marked(pixels: Pixels, marks: Iterable[Mark], zoom: int) -> Pixels:
 
 
 def annotate(pixels: Pixels, prediction: Prediction, classes: Sequence[str] = ()) -> Pixels:
-    """Given the model's `classes`, each has the same colour in every picture."""
+    """At a size that is legible and fits a JPEG. Given the model's `classes`, each keeps its colour."""
     labels = classes or sorted({detection["label"] for detection in prediction["detections"]})
     marks = (
         Mark(item["box"], f"{item['label']} {item['score']:.2f}", PALETTE[labels.index(item["label"]) % len(PALETTE)])
         for item in reversed(prediction["detections"])
     )
-    return marked(pixels, marks, zoom=math.ceil(_LEGIBLE_SIDE / max(pixels.shape[:2])))
+    side = max(pixels.shape[:2])
+    return marked(pixels, marks, zoom=min(math.ceil(_LEGIBLE_SIDE / side), MAX_JPEG_SIDE / side))
