@@ -18,10 +18,15 @@ _ONNX_OPSET = 18
 
 def to_openvino(model: Detector) -> tuple[bytes, ...]:
     from roadsight.inference.backends.openvino_library import ov
+    from roadsight.inference.backends.tracing import trace
 
-    shape = [(INPUT, [-1, -1, -1, 3], ov.Type.u8)]
-    with warnings.catch_warnings(action="ignore"):
-        graph = ov.convert_model(Graph(model), example_input=_example(), input=shape)
+    module = Graph(model)
+    if module.model.spec.is_static:
+        graph = trace(module, _example())
+    else:
+        program = torch.export.export(module, (_example(),), dynamic_shapes=_dynamic_shapes())
+        graph = ov.convert_model(program, input=[([-1, -1, -1, 3], ov.Type.u8)])
+    graph.input().set_names({INPUT})
     for output, name in zip(graph.outputs, OUTPUTS, strict=True):
         output.set_names({name})
     return openvino_files(graph)
@@ -38,14 +43,13 @@ def openvino_files(graph: Any) -> tuple[bytes, ...]:
 
 def to_onnx(model: Detector) -> tuple[bytes, ...]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    batch, rows, columns = map(torch.export.Dim, ("batch", "rows", "columns"))
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             Graph(model),
             (_example(),),
             input_names=[INPUT],
             output_names=OUTPUTS,
-            dynamic_shapes=({0: batch, 1: LARGEST_STRIDE * rows, 2: LARGEST_STRIDE * columns},),
+            dynamic_shapes=_dynamic_shapes(),
             opset_version=_ONNX_OPSET,
             verbose=False,
         )
@@ -54,6 +58,11 @@ def to_onnx(model: Detector) -> tuple[bytes, ...]:
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     return (proto.SerializeToString(),)
+
+
+def _dynamic_shapes() -> tuple[dict[int, Any]]:
+    batch, rows, columns = map(torch.export.Dim, ("batch", "rows", "columns"))
+    return ({0: batch, 1: LARGEST_STRIDE * rows, 2: LARGEST_STRIDE * columns},)
 
 
 def _example() -> torch.Tensor:

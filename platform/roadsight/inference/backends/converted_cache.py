@@ -47,6 +47,7 @@ def _key(stored: StoredModel, blocks: BlockFile) -> str:
     card = stored.card
     about = (card.weights_sha256, card.blueprint.model_dump_json(), blocks.digest, torch.__version__, ov.__version__)
     digest = hashlib.sha256(repr(about).encode())
-    for source in (*sorted(Path(model_defs.__path__[0]).rglob("*.py")), Path(conversion.__file__)):
-        digest.update(source.read_bytes())
+    for folder in (Path(model_defs.__path__[0]), Path(__file__).parent):
+        for source in sorted(folder.rglob("*.py")):
+            digest.update(source.read_bytes())
     return digest.hexdigest()[:32]

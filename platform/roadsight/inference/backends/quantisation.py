@@ -54,7 +54,7 @@ def quantise(graph: ov.Model, inputs: Sequence[NDArray[np.uint8]]) -> ov.Model:
             nncf.Dataset(inputs),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
-            ignored_scope=nncf.IgnoredScope(names=_arithmetic_of_positions(graph), validate=False),
+            ignored_scope=nncf.Scope(names=_arithmetic_of_positions(graph), validate=False),
             advanced_parameters=advanced,
         )
 
