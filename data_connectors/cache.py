@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -16,8 +16,6 @@ from data_connectors.storage.node_cache import read_cached
 MEMORY_BYTES = 2 << 30
 
 _THREADS = 16
-
-Frame = TypeVar("Frame")
 
 
 class Source(NamedTuple):
@@ -39,7 +37,7 @@ def source_of(record: Record, scaling: Scaling) -> Source:
     return Source(record.key, record.version, scale, *scaled_size(record.width, record.height, scale))
 
 
-class FrameCache(Generic[Frame]):
+class FrameCache[Frame]:
     """The most recently used frames of one store. Runs that train in one process share it; one thread may use it."""
 
     def __init__(self, store: Store, keep: Callable[[Pixels], Frame], max_bytes: int = MEMORY_BYTES) -> None:

@@ -6,17 +6,14 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 _FEWEST_ITEMS_PER_PROCESS, _MOST_PROCESSES, _ITEMS_PER_TASK = 1000, 8, 128
 
 _inherited: list[Callable[[int], Any]] = []  # filled only in a child
 
 
-def map_forked(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_forked[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Children inherit `work` and `items`, so only the results are pickled. Few items are done in this process."""
     can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
     cores = len(os.sched_getaffinity(0)) if can_fork else 1

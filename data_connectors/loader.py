@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from data_connectors.augment.design import Design, Labels
-from data_connectors.cache import Frame, FrameCache
+from data_connectors.cache import FrameCache
 from data_connectors.stream import SampleStream
 
 _POOLS_AHEAD = 2
@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     unreadable: list[str]  # images whose tiles are left blank
 
 
-def with_frames(
+def with_frames[Frame](
     stream: SampleStream, cache: FrameCache[Frame], batches: Iterable[range], length: int
 ) -> Iterator[tuple[Design, list[Future[Frame | None]]]]:
     asked = 0
@@ -32,7 +32,7 @@ def with_frames(
         yield design, frames
 
 
-def outcome(design: Design, frames: list[Frame | None]) -> Outcome:
+def outcome[Frame](design: Design, frames: list[Frame | None]) -> Outcome:
     readable = [frame is not None for frame in frames]
     unreadable = [source.key for source, is_read in zip(design.sources, readable, strict=True) if not is_read]
     return Outcome(design.labels(readable) if unreadable else design.all_labels, unreadable)

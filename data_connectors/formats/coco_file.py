@@ -4,7 +4,7 @@ import codecs
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -20,7 +20,6 @@ from data_connectors.paths import split_in_words, split_of_folder, stem
 from data_connectors.records import Indices
 
 _Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, msgspec.Meta(max_length=256)]
-T = TypeVar("T")
 
 
 class _Category(Struct):
@@ -144,7 +143,7 @@ class CocoFile:
         return np.concatenate([[0], np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord("\n")) + 1])
 
 
-def _decode(decoder: Decoder[T], content: bytes | Raw) -> T:
+def _decode[T](decoder: Decoder[T], content: bytes | Raw) -> T:
     try:
         return decoder.decode(content)
     except UnicodeDecodeError as error:

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from data_connectors.errors import LabelError
 from data_connectors.problems import Problem
@@ -16,7 +16,6 @@ DONT_CARE = "DontCare"  # the name of a region that is ignored for every class
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 Line = tuple[int, str]
-Row = TypeVar("Row")
 
 
 class Label(NamedTuple):
@@ -28,7 +27,7 @@ class Label(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sheet(Generic[Row]):
+class Sheet[Row]:
     """One image's labels, as rows of any kind."""
 
     rows: Iterable[Row]

@@ -2,12 +2,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from data_connectors.errors import MissingFileError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Store(ABC):
@@ -58,7 +55,7 @@ class Store(ABC):
     def discard_drafts(self) -> None:  # noqa: B027
         """Remove what killed writers left at the top level. Nobody may be writing there."""
 
-    def map(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Apply a function that reads from this store, concurrently where that hides latency."""
         return [read(item) for item in items]
 

@@ -18,7 +18,7 @@ from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, Inc
 from botocore.exceptions import ConnectionError as NoConnectionError
 
 from data_connectors.errors import MissingFileError, StorageError
-from data_connectors.storage.base import R, Store, T, is_hidden
+from data_connectors.storage.base import Store, is_hidden
 
 _CONNECTIONS, _ATTEMPTS_AT_FIRST = 16, 4
 _PATIENCE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 120, 0.1, 5.0
@@ -117,11 +117,11 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         self._ask("delete", key, methodcaller("delete_object", Bucket=self.bucket, Key=self.prefix + key))
 
-    def map(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             return list(pool.map(read, items))
 
-    def _ask(self, action: str, key: str, request: Callable[[Any], R]) -> R:
+    def _ask[R](self, action: str, key: str, request: Callable[[Any], R]) -> R:
         where, settings = self.locate(key), (value for name, value in os.environ.items() if name.startswith("AWS_"))
         try:
             return _shared_server(os.getpid(), *settings).ask(request, f"cannot {action} {where}")
@@ -157,7 +157,7 @@ class _Server:
         self._has_answered = False  # until then, silence more likely means a wrong address
         self._silent_since: float | None = None  # shared, so that all threads give up together
 
-    def ask(self, request: Callable[[Any], R], failure: str) -> R:
+    def ask[R](self, request: Callable[[Any], R], failure: str) -> R:
         started, pause, attempts = time.monotonic(), _FIRST_PAUSE, 0
         while True:
             attempts += 1

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeVar, get_args
+from typing import Any, ClassVar, Self, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,8 +13,6 @@ from roadsight.errors import RoadsightError
 
 _MOST_SETTINGS_BYTES = 1 << 20
 _MOST_SETTINGS_DEPTH, _MOST_SETTINGS_VALUES = 50, 1_000_000
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Frozen(BaseModel):
@@ -114,7 +112,7 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def validate(model: type[M], content: object, source: object) -> M:
+def validate[M: BaseModel](model: type[M], content: object, source: object) -> M:
     """Check `content`, and say in one line what is wrong with it."""
     try:
         return model.model_validate(content)

@@ -39,7 +39,7 @@ class Job(NamedTuple):
 
 def predict_on_ray(
     job: Job, keys: Sequence[str], workers: int | None, address: str | None
-) -> Generator[Prediction | Unreadable, None, None]:
+) -> Generator[Prediction | Unreadable]:
     """In the order of `keys`. Each worker has one GPU, or one core if the cluster has no GPU."""
     with session(address), _marked(job.pictures) as mark:
         in_openvino = job.options["backend"] == "openvino" or (job.options["backend"] == "auto" and job.model.exported)
@@ -83,7 +83,7 @@ class _Worker:
         self._mark = mark
 
     @functools.cached_property
-    def _predictor(self) -> "Predictor":
+    def _predictor(self) -> Predictor:
         from roadsight.inference.predictor import Predictor
 
         return Predictor.load(self._job.model, self._job.blocks, **self._job.options)

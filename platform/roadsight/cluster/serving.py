@@ -37,7 +37,7 @@ _QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
 @contextmanager
-def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket, token: str | None) -> Iterator["Pool"]:
+def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket, token: str | None) -> Iterator[Pool]:
     """Answer on `listener` for the length of the block, from a private cluster unless Ray is connected already."""
     with session("local"), ExitStack() as stack:
         settings, name = settings.fitted(ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"

@@ -1,7 +1,6 @@
 """The training loop on Ray Train: runs side by side, each as DDP over gloo on CPUs or NCCL on GPUs."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import ray
 
@@ -10,8 +9,6 @@ from roadsight.cluster.session import capacity
 from roadsight.cluster.shape import require_room
 from roadsight.training.launch import Resources
 from roadsight.training.run import Job, Run
-
-T = TypeVar("T")
 
 
 class OnRay:
@@ -36,7 +33,7 @@ class OnRay:
     def launch(self, jobs: Sequence[Job]) -> None:
         self.crew.train(jobs)
 
-    def measure(self, work: Callable[[], T]) -> T:
+    def measure[T](self, work: Callable[[], T]) -> T:
         self.dismiss()
         if self.team.device == "cpu":
             return work()

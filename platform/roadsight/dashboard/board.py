@@ -1,7 +1,5 @@
 """A recent view of the run store and of Ray's jobs, which all pages share."""
 
-from __future__ import annotations
-
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait

@@ -1,7 +1,5 @@
 """Start, stop and resume jobs."""
 
-from __future__ import annotations
-
 import threading
 import time
 import uuid

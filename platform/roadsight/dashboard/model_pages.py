@@ -81,7 +81,7 @@ def _detect(registry: Registry, name: str, number: int, content: bytes) -> dict[
 
 
 @lru_cache(maxsize=2)
-def _predictor(registry: Registry, name: str, version: Version) -> "Predictor":
+def _predictor(registry: Registry, name: str, version: Version) -> Predictor:
     from roadsight.inference.predictor import Predictor
 
     return Predictor.load(registry.read(name, version))

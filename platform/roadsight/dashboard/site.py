@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote
 
 import jinja2
@@ -16,8 +16,6 @@ from roadsight.dashboard.control import Control
 from roadsight.evaluation.scores import show
 from roadsight.registry.catalog import Registry
 from roadsight.studies.space import label
-
-T = TypeVar("T")
 
 _PAGE_ROWS = 100
 _MOST_FIELDS, _MOST_FIELD_BYTES = 400, 1 << 14
@@ -34,7 +32,7 @@ class Sources:
         return HTMLResponse(text.encode(errors="backslashreplace"), status)
 
 
-class Paged(Generic[T]):
+class Paged[T]:
     def __init__(self, rows: Sequence[T], number: int) -> None:
         self.total, self.last = len(rows), max((len(rows) - 1) // _PAGE_ROWS + 1, 1)
         self.number = min(max(number, 1), self.last)

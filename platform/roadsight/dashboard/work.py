@@ -1,7 +1,5 @@
 """What a folder's files and its Ray job say of a sweep, an ablation or plain training."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 from functools import cached_property

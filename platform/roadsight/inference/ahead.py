@@ -1,13 +1,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def map_ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """`map` on several threads. Unlike an executor's, it takes only a few items more than it has given back."""
     started: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:

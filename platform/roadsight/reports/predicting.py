@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from data_connectors.errors import ImageError
 from data_connectors.images import Pixels, encode_jpeg
@@ -14,8 +14,6 @@ from roadsight.reports.drawing import annotate
 
 if TYPE_CHECKING:
     from roadsight.inference.predictor import Predictor
-
-T = TypeVar("T")
 
 
 def predict_files(
@@ -61,7 +59,7 @@ def predict_video(
     yield from unreadable
 
 
-def _alongside(
+def _alongside[T](
     predictor: "Predictor", items: Iterable[tuple[T, Pixels]], filters: Filters
 ) -> Iterator[tuple[T, Pixels, Prediction]]:
     waiting: deque[tuple[T, Pixels]] = deque()  # itertools.tee would hold on to dozens of frames

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -21,8 +21,6 @@ from roadsight.serving.messages import Answer, Job, Refusal, Replicas, ServedMod
 from roadsight.serving.metrics import Metrics
 from roadsight.serving.openapi import DETECT
 from roadsight.serving.uploads import Uploads
-
-T = TypeVar("T")
 
 VERSION_HEADER = "Roadsight-Version"
 _ANSWER_SECONDS, _STATUS_SECONDS = 120, 2
@@ -124,7 +122,7 @@ def _reference(name: str) -> Reference:
         raise HTTPException(404, str(error)) from error
 
 
-async def _answer(pending: Awaitable[T | Refusal], seconds: float) -> T:
+async def _answer[T](pending: Awaitable[T | Refusal], seconds: float) -> T:
     try:
         async with asyncio.timeout(seconds):
             answer = await pending

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -15,8 +15,6 @@ _log = logging.getLogger(__name__)
 
 _PIXELS_THAT_FILL_A_GPU = 4_500_000  # in one step
 _MOST_ON_A_GPU = 4
-
-T = TypeVar("T")
 
 
 class Resources(Frozen):
@@ -62,7 +60,7 @@ class Launcher(Protocol):
     def launch(self, jobs: Sequence[Job]) -> None:
         """Start the jobs in order, and return once each is done or has a failure in its folder."""
 
-    def measure(self, work: Callable[[], T]) -> T:
+    def measure[T](self, work: Callable[[], T]) -> T:
         """Once training is over: do some work on the kind of device that trained."""
 
 
@@ -87,7 +85,7 @@ class InProcess:
         )
         train([jobs], Worker(device, cpus=torch.get_num_threads()), self.resources.at_once([job.run for job in jobs]))
 
-    def measure(self, work: Callable[[], T]) -> T:
+    def measure[T](self, work: Callable[[], T]) -> T:
         return work()
 
 
