@@ -13,9 +13,6 @@ from PIL import Image
 
 import roadsight
 from data_connectors.errors import MissingFileError
-from data_connectors.images import encode_jpeg
-
-
 from data_connectors.images import encode_jpeg, upright_size
 from roadsight.inference.card import WEIGHTS_FILE
 from roadsight.inference.prediction import Filters
