@@ -1,4 +1,6 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
+HAS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null
 VENV := .venv
 BIN := $(VENV)/bin
 PEERS := .tools/peers
@@ -8,8 +10,13 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+# An environment of another Python is made afresh.
+$(VENV)/.installed: pyproject.toml constraints.txt .python-version
+	@if $(BIN)/python $(HAS_VERSION); then :; \
+	elif $(PYTHON) $(HAS_VERSION); then $(PYTHON) -m venv --clear $(VENV); \
+	elif python3 $(HAS_VERSION); then python3 -m venv --clear $(VENV); \
+	elif command -v uv >/dev/null; then uv venv --quiet --clear --seed --python $(VERSION) $(VENV); \
+	else echo "roadsight needs Python $(VERSION): install python$(VERSION), or uv, with which make fetches it" >&2; exit 1; fi
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -35,7 +42,7 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 
 # The original YOLOv5 code is GPL, so it lives in an environment of its own, which borrows only torch from ours.
-$(PEERS)/.installed: tests/peers/requirements.txt | install
+$(PEERS)/.installed: tests/peers/requirements.txt .python-version | install
 	$(BIN)/python -m venv --clear $(PEERS)
 	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' \
 		> "$$($(PEERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/shared.pth"

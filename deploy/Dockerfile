@@ -1,6 +1,6 @@
 # docker build --file deploy/Dockerfile --tag roadsight .
 # One image serves and trains, on CPUs or NVIDIA GPUs: torch's wheels bring CUDA with them.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # Triton compiles its launchers with gcc, and KubeRay's probes call wget.
 RUN apt-get update \

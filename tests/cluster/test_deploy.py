@@ -62,7 +62,7 @@ def test_the_serve_config_serves_a_registry_on_s3(trained, scenes, s3_prefix, tm
 def test_the_pods_fit_the_schema_of_kubernetes(name, key):
     cluster = manifest(name)[key] if key else manifest(name)
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
-        kubernetes_validate.validate({"apiVersion": "v1", "kind": "Pod", **group["template"]}, "1.33", strict=True)
+        kubernetes_validate.validate({"apiVersion": "v1", "kind": "Pod", **group["template"]}, "1.37", strict=True)
     assert cluster["rayVersion"] == ray.__version__
 
 
