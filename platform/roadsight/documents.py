@@ -25,8 +25,12 @@ class Stored(Frozen):
     FILE: ClassVar[str]
     VERSION: ClassVar[int] = 1
 
+    @property
+    def format_version(self) -> int:
+        return self.VERSION
+
     def encode(self) -> bytes:
-        content = {"format_version": self.VERSION, **self.model_dump(mode="json")}
+        content = {"format_version": self.format_version, **self.model_dump(mode="json")}
         return json.dumps(content, indent=1, ensure_ascii=False).encode()
 
     def save(self, store: Store) -> None:

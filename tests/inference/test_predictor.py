@@ -44,8 +44,8 @@ def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):
     (model / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-1] + b"\x01")
     with pytest.raises(roadsight.RoadsightError, match="damaged"):
         roadsight.load(model)
-    (model / "model.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(roadsight.RoadsightError, match="format version 2"):
+    (model / "model.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(roadsight.RoadsightError, match="format version 99"):
         roadsight.load(model)
 
 

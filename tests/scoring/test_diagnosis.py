@@ -13,9 +13,9 @@ from tests.studies.simulation import detect, flights
 from tests.support import voc_xml, write_files
 
 
-def test_scenes_score_as_their_images_do_alone_even_past_500_detections():
+def test_scenes_score_as_their_images_do_alone_even_past_100_detections():
     rng = np.random.default_rng(0)
-    records = flights(rng, 4, boxes=510)
+    records = flights(rng, 4, boxes=150)
     findings = detect(rng, records, [1, 2, 3, 4])
     for scene in diagnose(findings)[1].scenes:
         inside = tuple(record.key for record in records if record.group == scene.name)
@@ -79,3 +79,11 @@ def test_predictions_find_their_images_by_the_ends_of_their_paths(read):
 def test_predictions_that_would_be_misjudged_are_refused(read, lines, cause):
     with pytest.raises(RoadsightError, match=cause):
         read({"image": "a.png"}, *lines)
+
+
+def test_predictions_that_call_most_boxes_by_another_name_are_refused(tmp_path):
+    objects = voc_xml(("Car", 0, 0, 9, 9), ("Car", 20, 0, 29, 9), ("Person", 40, 0, 49, 9))
+    line = {"image": "a.png", "detections": [CAR | {"label": label} for label in ("Vehicle", "Person")]}
+    write_files(tmp_path, {"data/val/a.png": (64, 48), "data/val/a.xml": objects, "p.jsonl": json.dumps(line)})
+    with pytest.raises(RoadsightError, match=r"has Vehicle, and never names Car \(2 boxes\)"):
+        read_predictions(tmp_path / "p.jsonl", open_dataset(tmp_path / "data"), {})

@@ -77,7 +77,7 @@ def test_evaluate_repeats_the_runs_own_scores(trained, scenes):
 
 def test_data_without_the_models_classes_is_refused(trained, tmp_path):
     write_files(tmp_path, {"val/a.png": (64, 64), "val/a.xml": voc_xml(("cat", 0, 0, 9, 9))})
-    with pytest.raises(roadsight.RoadsightError, match="has none of these: it has cat"):
+    with pytest.raises(roadsight.RoadsightError, match=r"1 of 1 boxes .* it has cat"):
         roadsight.evaluate(trained.model, tmp_path)
 
 

@@ -9,7 +9,9 @@ from starlette.testclient import TestClient
 import roadsight
 from data_connectors.storage import open_store
 from model_defs.user_blocks import NO_BLOCKS
+from roadsight.api.claiming import claim
 from roadsight.api.inputs import open_data
+from roadsight.api.launching import open_output
 from roadsight.dashboard.app import create_app
 from roadsight.dashboard.board import Board
 from roadsight.dashboard.control import Control
@@ -22,12 +24,14 @@ from roadsight.inference.model_files import load_network
 from roadsight.registry.catalog import Registry
 from roadsight.registry.history import Change
 from roadsight.studies import results
+from roadsight.studies.experiment import STUDY_FILES, SWEEP_FILES
 from roadsight.studies.ledger import SweepResult
 from roadsight.studies.study import load_study
 from roadsight.studies.sweep import load_sweep
 from roadsight.training import checkpoint
 from roadsight.training.config import TrainConfig
 from roadsight.training.learner import Learner
+from roadsight.training.outputs import write_own
 from roadsight.training.run import Calibration, Failure, Progress, Run, RunPlan, RunResult
 
 OF_RUNS = [RunPlan, Calibration, Progress, Failure, RunResult, Diagnosis, results.TestScores]
@@ -122,6 +126,15 @@ def test_the_settings_that_a_sweep_wrote_are_read(stored):
     assert TrainConfig(**read_settings(out / "best.yaml")) == result.sweep.config(result.best.params)
     assert load_sweep(out / "definition.yaml", {}, {}).space == result.sweep.space
     assert len(load_study(out / "confirm.yaml", {}, {}).seeds) == 3
+
+
+@pytest.mark.parametrize(("kind", "files"), [("studies", STUDY_FILES), ("sweeps", SWEEP_FILES)])
+def test_the_files_of_a_finished_folder_are_known_as_roadsights(stored, tmp_path, kind, files):
+    out = open_output(shutil.copytree(stored / kind / "finished", tmp_path / "out"))
+    claim(out, files)
+    for name in files:
+        write_own(out, name, b"new")
+        assert out.read(name) == b"new"
 
 
 def test_the_dashboard_shows_all_of_it(stored):

@@ -10,7 +10,9 @@ import yaml
 
 import roadsight
 from data_connectors.reader import open_dataset
+from data_connectors.storage import open_store
 from roadsight.evaluation import dataset_scoring
+from roadsight.studies.results import StudyResult
 from roadsight.training.learner import Learner
 from tests.support import TINY, study_file
 
@@ -71,7 +73,8 @@ def test_the_winners_best_seed_is_kept_tested_and_promoted(study, folder):
     )
     assert study.test == roadsight.evaluate(study.model, folder / "data", split="test", backend="torch")
     (registered,) = roadsight.list_registry("cars", registry=folder / "registry")
-    assert len(registered.versions) == 1
+    assert registered.aliases == {"live" if study.promotion.is_live else "candidate": 1}
+    assert StudyResult.load(open_store(folder)).promotion == study.promotion
 
 
 def test_names_stay_text_in_the_tables(study, folder):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from data_connectors.storage import Address, open_store
 from roadsight.api.destinations import empty_folder
-from roadsight.api.inference import open_labelled_as, with_val
-from roadsight.api.inputs import read_blocks
+from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.inference.prediction import ExportFormat
 
@@ -39,9 +39,15 @@ def export(
     int8: bool = False,
     data: Address | None = None,
     data_format: str | None = None,
+    classes: Sequence[str] | None = None,
+    merge: Mapping[str, str] | None = None,
     blocks: Address | None = None,
 ) -> ExportResult:
-    """Write a MODEL folder that runs an exported network. With `data`, or for INT8, the change of AP is measured."""
+    """Write a MODEL folder that runs an exported network. With `data`, or for INT8, the change of AP is measured.
+
+    `classes` and `merge` are those of `evaluate`.
+    """
+    from roadsight.evaluation.selection import select
     from roadsight.inference.card import EXPORT_FILES, Validation, read_model
 
     format = format or ("openvino" if int8 else "onnx")
@@ -55,10 +61,11 @@ def export(
         raise RoadsightError(f"only YOLO models can be exported, and this one is {card.blueprint.name}")
     if card.export:
         raise RoadsightError(f"{model} is an export; export the model that it was made from")
-    dataset = open_labelled_as(card, data, data_format) if data else _own_data(card) if int8 else None
-    val = dataset and with_val(dataset, card)
-    if dataset and val:
-        val.split("val")
+    dataset = open_data(data, data_format) if data else _own_data(card) if int8 else None
+    val = None
+    if dataset:
+        selection = select(card, dataset, "val", classes, merge)
+        dataset, val = selection.labelled, selection.scored
         dataset.split("train" if int8 else "all")
     target = empty_folder(open_store(out), "--out")
 
@@ -92,6 +99,6 @@ def _own_data(card: ModelCard) -> Dataset:
     if card.lineage is None:
         raise RoadsightError(needed)
     try:
-        return open_labelled_as(card, card.lineage.data.address, card.lineage.data.format)
+        return open_data(card.lineage.data.address, card.lineage.data.format)
     except USER_ERRORS as error:
         raise RoadsightError(f"{needed} ({error})") from error

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from data_connectors.storage import Address, open_store, read_file
@@ -13,12 +12,9 @@ from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend
 
 if TYPE_CHECKING:
-    from data_connectors.dataset import Dataset
     from roadsight.evaluation.scores import Scores
-    from roadsight.inference.card import Blueprint, ModelCard
+    from roadsight.inference.card import Blueprint
     from roadsight.inference.predictor import Predictor
-
-_log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -26,45 +22,30 @@ def evaluate(
     data: Address,
     *,
     split: str = "val",
+    classes: Sequence[str] | None = None,
+    merge: Mapping[str, str] | None = None,
     format: str | None = None,
     backend: Backend = "auto",
     tiles: bool | None = None,
     image_size: int | None = None,
     blocks: Address | None = None,
 ) -> Scores:
-    """COCO scores of a model on one split of a dataset. The other options are those of `load`."""
+    """COCO scores of a model on one split of a dataset, less any val or test images that it was trained on.
+
+    `merge` renames classes of the data, as `{"Vehicle": "Car"}`, and `classes` names those of the model's that are
+    scored. The other options are those of `load`.
+    """
+    from roadsight.evaluation.selection import select
     from roadsight.inference.card import read_model
 
     stored = read_model(open_store(model))
-    dataset = open_labelled_as(stored.card, data, format)
-    dataset = with_val(dataset, stored.card) if split == "val" else dataset
-    dataset.split(split)
+    selection = select(stored.card, open_data(data, format), split, classes, merge)
 
     from roadsight.evaluation import dataset_scoring
     from roadsight.inference.predictor import Predictor
 
     predictor = Predictor.load(stored, read_blocks(blocks), backend=backend, tiles=tiles, image_size=image_size)
-    return dataset_scoring.evaluate(predictor, dataset, split)
-
-
-def open_labelled_as(card: ModelCard, data: Address, format: str | None) -> Dataset:
-    """A dataset whose labels are read as the model's run read its own."""
-    from data_connectors.relabel import LabelConfig, relabel
-    from roadsight.documents import validate
-
-    labels = card.lineage.config["labels"] if card.lineage else {}
-    return relabel(open_data(data, format), validate(LabelConfig, labels, card.FILE))
-
-
-def with_val(dataset: Dataset, card: ModelCard) -> Dataset:
-    if dataset.has_own_split:
-        return dataset
-    # A fresh automatic split could hold images that the model was trained on.
-    keys = {record.key for record in dataset.records}
-    held_out = keys & set(card.lineage.held_out if card.lineage else ())
-    which = f"the {len(held_out)} images that training held out" if held_out else f"all {len(keys)} images"
-    _log.warning("The data has no val split, so %s are scored", which)
-    return dataset.validating_on(held_out or keys)
+    return selection.described(dataset_scoring.evaluate(predictor, selection.scored))
 
 
 def load(

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_connectors.storage import Address, Store
-from roadsight.api import registry as models
 from roadsight.api.inputs import open_data, read_blocks
-from roadsight.api.launching import lasting, launching, launching_on_ray, open_output, read_resources
+from roadsight.api.launching import launching, launching_on_ray, open_output, read_resources
 from roadsight.errors import RoadsightError
-from roadsight.registry.names import check_name
 
 if TYPE_CHECKING:
     from data_connectors.dataset import Dataset
+    from model_defs.user_blocks import BlockFile
+    from roadsight.registry.catalog import Registry
     from roadsight.studies.experiment import Experiment
     from roadsight.studies.ledger import SweepResult
     from roadsight.studies.results import StudyResult
@@ -67,13 +67,13 @@ def ablate(
     block_file = read_blocks(blocks)
     checked.rows(blocks=block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
+    catalog = _registry(checked, registry)
     dataset, store = _open(checked, data, out)
     claim(store, STUDY_FILES, [StudyPlan, StudyResult])
     with launching(resources, use_ray) as launcher:
         result = run_study(checked, dataset, store, launcher, block_file, on_progress)
     write_report(result, dataset, store)
-    _promote(result.model, checked.promote, registry)
-    return result
+    return _promoted(result, checked.promote, catalog, dataset, block_file, store)
 
 
 def tune(
@@ -106,6 +106,7 @@ def tune(
     block_file = read_blocks(blocks)
     checked.check(block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address, runs_per_gpu=runs_per_gpu)
+    catalog = _registry(checked, registry)
     dataset, store = _open(checked, data, out)
     claim(store, SWEEP_FILES, [SweepResult])
 
@@ -122,8 +123,7 @@ def tune(
     from roadsight.reports.sweep_report import write_sweep_report
 
     write_sweep_report(result, store)
-    _promote(result.model, checked.promote, registry)
-    return result
+    return _promoted(result, checked.promote, catalog, dataset, block_file, store)
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -137,8 +137,6 @@ def _open(experiment: Experiment, data: Address | None, out: Address | None) -> 
 
     if (source := experiment.data) is None:
         raise RoadsightError(f"'{experiment.name}' names no data; give --data")
-    if experiment.promote:
-        check_name(experiment.promote)
     store = open_output(out or f"runs/{experiment.name}")
     if source == SYNTHETIC and not (data and Path(data).is_dir()):
         generate(store.child(SYNTHETIC), Scenes())
@@ -146,9 +144,22 @@ def _open(experiment: Experiment, data: Address | None, out: Address | None) -> 
     return open_data(source, experiment.format), store
 
 
-def _promote(model: str | None, name: str | None, registry: Address | None) -> None:
-    if model and name:
-        from roadsight.registry.catalog import Registry
+def _registry(experiment: Experiment, address: Address | None) -> Registry | None:
+    from roadsight.api.promotion import open_registry
 
-        release = models.promote(model, name, registry=lasting(Registry(registry).store).address)
-        _log.info("Promoted the winner to %s@%d, now %s", name, release.version.number, release.alias)
+    return open_registry(address, experiment.promote) if experiment.promote else None
+
+
+def _promoted[R: (StudyResult, SweepResult)](
+    result: R, name: str | None, registry: Registry | None, dataset: Dataset, blocks: BlockFile, out: Store
+) -> R:
+    from roadsight.api.promotion import promote_winner
+
+    if not (result.model and name and registry):
+        return result
+    promotion = promote_winner(result.model, name, registry, dataset, blocks)
+    if not promotion.is_live:
+        _log.warning("%s@live stays as it was: %s", name, promotion.reason)
+    result = result.model_copy(update={"promotion": promotion})
+    result.save(out)
+    return result

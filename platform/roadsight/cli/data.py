@@ -83,8 +83,8 @@ def convert(
     from roadsight.documents import validate
 
     settings: dict[str, Any] = options.given(min_box=min_box, group=group, split_seed=seed)
-    settings |= {"merge": _renamings(merge), "drop": _items(drop), "ignore": _items(ignore)}
-    if shares := _items(split):
+    settings |= {"merge": options.renamings(merge), "drop": options.items(drop), "ignore": options.items(ignore)}
+    if shares := options.items(split):
         settings |= {"split": shares + ["0"] * (len(shares) == 2), "resplit": True}
     config, store = validate(LabelConfig, settings, "options"), open_store(out)
     require_writable(to, store)
@@ -141,17 +141,6 @@ def generate(
     scenes, store = validate(synthetic.Scenes, settings, "options"), open_store(out)
     synthetic.generate(store, scenes)
     print(f"{scenes.images} synthetic scenes: {store.address}")
-
-
-def _items(listed: str | None) -> list[str]:
-    return [item.strip() for item in (listed or "").split(",") if item.strip()]
-
-
-def _renamings(listed: str | None) -> dict[str, str]:
-    pairs = [[name.strip() for name in item.split("=")] for item in _items(listed)]
-    if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
-        raise DataError(f"--merge takes OLD=NEW,OLD=NEW with each old name once, and not '{listed}'")
-    return dict(pairs)
 
 
 def _printable(text: str) -> str:

@@ -17,12 +17,16 @@ Tiles = Annotated[
 ImageSize = Annotated[
     int | None, Option(min=32, max=8192, help="Resize each frame to this long side, whatever is lost.")
 ]
+_Scored = Annotated[str | None, Option(help="Score only these of the model's classes, as a,b.")]
+_Merge = Annotated[str | None, Option(help="Give classes of the data the model's names, as Vehicle=Car,Van=Car.")]
 
 
 def evaluate(
     model: options.Model,
     data: options.Data,
     split: Annotated[str, Option(help="train, val, test or all.")] = "val",
+    classes: _Scored = None,
+    merge: _Merge = None,
     format: options.Format = None,
     backend: BackendOption = "auto",
     tiles: Tiles = None,
@@ -32,7 +36,16 @@ def evaluate(
 ) -> None:
     """Score a model on a dataset with COCO's metrics."""
     scores = api.evaluate(
-        model, data, split=split, format=format, backend=backend, tiles=tiles, image_size=image_size, blocks=blocks
+        model,
+        data,
+        split=split,
+        classes=options.items(classes),
+        merge=options.renamings(merge),
+        format=format,
+        backend=backend,
+        tiles=tiles,
+        image_size=image_size,
+        blocks=blocks,
     )
     print_scores(scores, as_json)
 
@@ -120,11 +133,23 @@ def export(
         Option("--data", metavar="DATA", help="Measure the change of AP on its val split. INT8 uses the model's own."),
     ] = None,
     data_format: options.Format = None,
+    classes: _Scored = None,
+    merge: _Merge = None,
     blocks: options.Blocks = None,
     as_json: options.Json = False,
 ) -> None:
     """Export a YOLO model for ONNX or OpenVINO, and check the result against the original."""
-    result = exporting.export(model, out, format=format, int8=int8, data=data, data_format=data_format, blocks=blocks)
+    result = exporting.export(
+        model,
+        out,
+        format=format,
+        int8=int8,
+        data=data,
+        data_format=data_format,
+        classes=options.items(classes),
+        merge=options.renamings(merge),
+        blocks=blocks,
+    )
     if as_json:
         return print_json(result._asdict())
     if result.AP_change is not None:

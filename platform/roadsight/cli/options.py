@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from data_connectors.errors import DataError
+
 Model = Annotated[str, Argument(metavar="MODEL", help="A model's folder, such as DIR/model.")]
 Data = Annotated[str, Option("--data", metavar="DATA", help="The labelled dataset.")]
 Format = Annotated[
@@ -35,3 +37,14 @@ RayAddress = Annotated[str | None, Option(metavar="RAY", help="A Ray cluster to 
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def items(listed: str | None) -> list[str]:
+    return [item.strip() for item in (listed or "").split(",") if item.strip()]
+
+
+def renamings(listed: str | None) -> dict[str, str]:
+    pairs = [[name.strip() for name in item.split("=")] for item in items(listed)]
+    if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
+        raise DataError(f"--merge takes OLD=NEW,OLD=NEW with each old name once, and not '{listed}'")
+    return dict(pairs)

@@ -40,12 +40,19 @@ def print_table(table: Table) -> None:
 
 
 def print_scores(scores: Scores, as_json: bool = False) -> None:
+    from roadsight.evaluation.scores import list_classes
     from roadsight.reports.tables import score_tables
 
     if as_json:
         return print_json(scores.model_dump(mode="json"))
     for table in score_tables(scores):
         print_table(table)
+    if scores.unscored:
+        print(f"Classes left out: {list_classes(scores.unscored)}")
+    if scores.trained_on:
+        print(f"Trained on: {scores.trained_on} of these images")
+    if scores.left_out:
+        print(f"Left out as training data: {scores.left_out} images")
     if scores.unreadable:
         print(f"Left out as damaged: {', '.join(scores.unreadable)}")
     return None

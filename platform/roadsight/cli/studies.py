@@ -9,7 +9,10 @@ from roadsight.cli.registry import Registry
 
 _Data = Annotated[str | None, Option("--data", metavar="DATA", help="Replaces the file's data.")]
 _Out = Annotated[str | None, Option(metavar="DIR", help="By default runs/ and the file's name.")]
-_Promote = Annotated[str | None, Option(metavar="NAME", help="Publish the winner in the registry under this name.")]
+_Promote = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Make the winner NAME@live, unless that is better."),
+]
 _RunsPerGpu = Annotated[int | None, Option(help="Runs side by side on a GPU; by default up to 4 small ones.")]
 
 

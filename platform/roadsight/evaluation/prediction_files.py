@@ -17,6 +17,7 @@ from data_connectors.storage import Address, open_file, text_lines
 from roadsight.documents import parse_json, validate
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import Findings
+from roadsight.evaluation.scores import list_classes
 
 _log = logging.getLogger(__name__)
 
@@ -72,6 +73,13 @@ def read_predictions(file: Address, dataset: Dataset, merge: Mapping[str, str]) 
     unknown = sorted(label for label in labels if class_key(label) not in numbers)
     if labels and len(unknown) == len(labels):
         raise RoadsightError(f"{file} has {', '.join(unknown[:10])}, and none of {', '.join(dataset.classes)}")
+    boxes, named = dataset.box_counts("val"), {numbers.get(class_key(label)) for label in labels}
+    unnamed = {name: count for number, (name, count) in enumerate(boxes.items()) if count and number not in named}
+    if unknown and 2 * sum(unnamed.values()) > sum(boxes.values()):
+        raise RoadsightError(
+            f"{file} has {', '.join(unknown[:10])}, and never names {list_classes(unnamed)}, which is most of val; "
+            "rename its labels, or merge them in the baseline's `labels`"
+        )
     if unknown:
         _log.warning("%s: left out the classes %s", file, ", ".join(unknown))
     return Findings(records, detections, dataset.classes, dataset.synthetic, tuple(unreadable))

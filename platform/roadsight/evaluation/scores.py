@@ -1,5 +1,9 @@
 """Scores as they are shown and stored. A figure with no ground truth behind it is None, shown as n/a."""
 
+from collections.abc import Mapping
+
+from pydantic import Field
+
 from roadsight.documents import Frozen
 
 METRICS = ("AP", "AP50", "AP75", "AP_tiny", "AP_small", "AP_medium", "AP_large", "precision", "recall")
@@ -32,6 +36,13 @@ class Scores(Frozen):
     max_detections: int  # for each class in each image
     synthetic: bool = False
     unreadable: tuple[str, ...] = ()
+    unscored: dict[str, int] = Field(default_factory=dict)  # the boxes of each class that did not count
+    trained_on: int = 0  # of the scored images
+    left_out: int = 0  # images that were not scored because of what the model was trained on
+
+
+def list_classes(boxes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count} box{'es' * (count > 1)})" for name, count in boxes.items())
 
 
 def show(figure: float | None, signed: bool = False) -> str:

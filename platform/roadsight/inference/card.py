@@ -46,6 +46,14 @@ class DataOrigin(Frozen):
     synthetic: bool
 
 
+class ImageDigests(Frozen):
+    """The start of each image file's SHA-256, with spaces between."""
+
+    trained: str  # by the model's run, or by the one that it started from
+    validated: str
+    dataset_size: int  # in images
+
+
 class Lineage(Frozen):
     run: str
     steps: int
@@ -53,6 +61,7 @@ class Lineage(Frozen):
     data: DataOrigin
     held_out: tuple[str, ...]  # its val images, where the data had no val split
     start_sha256: str | None  # of the weights that it started from
+    images: ImageDigests | None = Field(None, exclude_if=lambda images: images is None)  # from version 2
 
 
 class Validation(Frozen):
@@ -83,12 +92,18 @@ class Export(Frozen):
 
 class ModelCard(Stored):
     FILE = "model.json"
+    VERSION = 2
 
     blueprint: Blueprint
     lineage: Lineage | None
     weights_sha256: str
     validation: Validation | None = None
     export: Export | None = None
+
+    @property
+    def format_version(self) -> int:
+        """A card of version 1 is written back byte for byte, since a registry knows a model by its card's digest."""
+        return self.VERSION if self.lineage and self.lineage.images else 1
 
     @property
     def files(self) -> dict[str, str]:

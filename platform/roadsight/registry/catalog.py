@@ -40,6 +40,10 @@ class Registry:
             raise RoadsightError(f"no model is called '{name}'; the registry at {self.store.address} has: {names}")
         return model
 
+    def live(self, name: str) -> Version | None:
+        model = self._current(name)
+        return model.version(LIVE) if LIVE in model.aliases else None
+
     def folder(self, name: str, version: Version) -> Store:
         return self.store.child(f"models/{check_name(name)}/{version.folder}")
 

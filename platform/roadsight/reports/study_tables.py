@@ -10,6 +10,8 @@ from roadsight.studies.results import RowResult, StudyResult
 
 def conclusions(study: StudyResult) -> list[str]:
     lines = [_choice(study)]
+    if study.promotion:
+        lines.append(study.promotion.summary())
     for name, estimate in study.winner_against.items():
         lines.append(f"Against {name}: {show(estimate.difference, True)} AP{_interval_and_verdict(estimate)}.")
     if study.test:

@@ -22,6 +22,8 @@ def conclusions(result: SweepResult) -> list[str]:
             "That is the best of many tries on one seed, so some of its lead is luck. "
             "`roadsight ablate` on confirm.yaml tests it on fresh seeds.",
         ]
+    if result.promotion:
+        lines.append(result.promotion.summary())
     share = result.steps_taken / (len(result.trials) * result.rungs[-1])
     lines.append(f"The {len(result.trials)} trials took {share:.0%} of the steps of training them all in full.")
     return lines + [f"Trial {trial.number} failed: {trial.failure}" for trial in result.trials if trial.failure]

@@ -20,3 +20,18 @@ class Experiment(Frozen):
     format: str | None = None
     baseline: dict[str, Any] = Field(default_factory=dict)
     promote: str | None = None  # a name in the registry, for the winner
+
+
+class Promotion(Frozen):
+    """What came of `promote`."""
+
+    name: str
+    version: int
+    is_live: bool
+    reason: str
+
+    def summary(self) -> str:
+        reference = f"{self.name}@{self.version}"
+        if self.is_live:
+            return f"The winner is live as {reference}: {self.reason}."
+        return f"The winner was not made live: {self.reason}. `roadsight alias {reference}` would make it so."

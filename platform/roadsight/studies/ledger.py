@@ -5,6 +5,7 @@ from typing import Literal, Self
 from data_connectors.storage import Store
 from roadsight.documents import Frozen, Stored
 from roadsight.inference.card import DataOrigin
+from roadsight.studies.experiment import Promotion
 from roadsight.studies.space import Params, value_in
 from roadsight.studies.sweep import Sweep
 
@@ -25,6 +26,7 @@ class Trial(Frozen):
 
 class SweepResult(Stored):
     FILE = "sweep.json"
+    VERSION = 2
 
     key: str  # a hash of all that makes two sweeps the same, which their number of trials does not
     sweep: Sweep
@@ -37,6 +39,7 @@ class SweepResult(Stored):
     model: str | None = None
     config: str | None = None
     report: str | None = None
+    promotion: Promotion | None = None
 
     @property
     def best(self) -> Trial | None:

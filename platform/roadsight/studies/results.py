@@ -7,6 +7,7 @@ from roadsight.evaluation.diagnosis import Diagnosis
 from roadsight.evaluation.scores import Scores
 from roadsight.inference.card import DataOrigin
 from roadsight.studies.comparison import Estimate
+from roadsight.studies.experiment import Promotion
 from roadsight.studies.study import Study
 from roadsight.training.run import RunResult
 
@@ -27,6 +28,7 @@ class TestScores(Stored):
     """In the folder of a run that has won a study."""
 
     FILE = "test-scores.json"
+    VERSION = 2
 
     scores: Scores
 
@@ -93,6 +95,7 @@ class StudyResult(Stored):
     test: Scores | None  # the winner's, where the data has a test split
     model: str | None  # the address of the winner's best seed
     report: str
+    promotion: Promotion | None = None
 
     def row(self, name: str | None) -> RowResult | None:
         return next((row for row in self.rows if row.name == name), None)

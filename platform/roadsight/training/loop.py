@@ -122,6 +122,7 @@ def _finish(run: Run, learner: Learner, recorder: Recorder, digests: list[str]) 
         data=plan.data,
         held_out=run.dataset.held_out(),
         start_sha256=plan.start.sha256 if plan.start else None,
+        images=run.image_digests(journal.step),
     )
     save_model(run.model_store, learner.average.model, plan.blueprint, lineage)
     # Scored from the saved files, so that the figures are those of the model that will be served.

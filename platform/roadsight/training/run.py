@@ -15,7 +15,8 @@ from model_defs.user_blocks import BlockFile
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
-from roadsight.inference.card import Blueprint, DataOrigin, StoredModel
+from roadsight.evaluation.seen_images import digests_of
+from roadsight.inference.card import Blueprint, DataOrigin, ImageDigests, StoredModel
 from roadsight.training.config import TrainConfig
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -121,6 +122,7 @@ class Failure(Stored):
 
 class RunResult(Stored):
     FILE = "result.json"
+    VERSION = 2
 
     run: str
     model: str  # its address
@@ -156,6 +158,18 @@ class Run:
     def stream(self) -> SampleStream:
         plan = self.plan
         return SampleStream(self.dataset.split("train"), plan.framing, plan.config.augment, plan.pace, plan.config.seed)
+
+    def image_digests(self, steps: int) -> ImageDigests:
+        """A short run on a large set has drawn only some images, and no others are read for this."""
+        stream, store = self.stream(), self.dataset.store
+        turns = min(stream.order.turns(steps * self.plan.batch - 1).stop, len(stream.records))
+        trained = set(digests_of(store, [stream.records[image] for image in stream.order.images_at(range(turns))]))
+        if self.start and (lineage := self.start.card.lineage) and lineage.images:
+            trained.update(lineage.images.trained.split())
+        validated = digests_of(store, self.dataset.split("val"))
+        return ImageDigests(
+            trained=" ".join(sorted(trained)), validated=" ".join(validated), dataset_size=len(self.dataset.records)
+        )
 
     def is_finished(self) -> bool:
         return self.store.exists(RunResult.FILE)
