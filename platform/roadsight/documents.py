@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, get_args
 
 import yaml
@@ -64,7 +65,13 @@ def parse_json(content: bytes, where: object) -> Any:
 
 
 class _SettingsLoader(yaml.SafeLoader):
-    """Refuses a repeated key, where plain YAML silently keeps the last."""
+    """Guesses less than YAML 1.1, for which 1:30 is 90, 010 is 8 and `no` is false.
+
+    What is not plainly a number, a boolean or null stays text, and the setting's own type decides how it is read.
+    A repeated key is refused, where plain YAML silently keeps the last.
+    """
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -73,7 +80,19 @@ class _SettingsLoader(yaml.SafeLoader):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
                 seen.add(key.value)
+                if key.value != "<<":
+                    key.tag = self.DEFAULT_SCALAR_TAG  # a key is a name, even where it looks like a number
         return super().construct_mapping(node, deep)
+
+
+for _kind, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"0|-?[1-9][0-9]*",
+    "float": r"-?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+][0-9]+)?",
+    "merge": r"<<",
+}.items():
+    _SettingsLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None)
 
 
 def read_settings(address: Address) -> dict[str, Any]:
@@ -119,18 +138,40 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 def validate[M: BaseModel](model: type[M], content: object, source: object) -> M:
     """Check `content`, and say in one line what is wrong with it."""
     try:
-        return model.model_validate(content)
+        checked = model.model_validate(content)
     except ValidationError as error:
         faults = []
-        for fault in error.errors(include_input=False)[:5]:
+        for fault in error.errors()[:5]:
             path = ".".join(map(str, fault["loc"]))
             if fault["type"] == "extra_forbidden":
                 known = _keys_at(model, fault["loc"][:-1])
                 nearest = difflib.get_close_matches(str(fault["loc"][-1]), known, n=1, cutoff=0)
                 faults.append(f"unknown key '{path}'" + "".join(f" (the nearest is '{key}')" for key in nearest))
+            elif fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+                faults.append(f"{path}: expected text, so put {json.dumps(fault['input'])} in quotes")
+            elif fault["type"] in ("int_parsing", "float_parsing"):
+                kind = "a whole number" if fault["type"] == "int_parsing" else "a number"
+                faults.append(f"{path}: expected {kind}, not {str(fault['input'])[:40]!r}")
             else:
                 faults.append(f"{path}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": "))
         raise RoadsightError(f"{source}: {'; '.join(faults)}") from error
+    is_settings = isinstance(checked, Frozen) and not isinstance(checked, Stored)
+    if is_settings and (place := next(_booleans_as_numbers(content, checked), None)):
+        raise RoadsightError(f"{source}: {place.removeprefix('.')}: expected a number, not true or false")
+    return checked
+
+
+def _booleans_as_numbers(given: object, read: object, path: str = "") -> Iterator[str]:
+    """Where pydantic took true for 1. Its strict mode would also refuse a list for a tuple, and '1e-3' for a float."""
+    if isinstance(given, bool) and type(read) in (int, float):
+        yield path
+    elif isinstance(given, Mapping) and isinstance(read, BaseModel | Mapping):
+        fields = dict(read)
+        for key, value in given.items():
+            yield from _booleans_as_numbers(value, fields.get(key), f"{path}.{key}")
+    elif isinstance(given, list | tuple) and isinstance(read, list | tuple):
+        for place, pair in enumerate(zip(given, read, strict=False)):
+            yield from _booleans_as_numbers(*pair, f"{path}.{place}")
 
 
 def _keys_at(annotation: Any, path: Sequence[int | str]) -> list[str]:
