@@ -22,7 +22,12 @@ def _seaweedfs(folder, port):
         "credentials": [{"accessKey": _ACCESS_KEY, "secretKey": _SECRET_KEY}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    limited = [
+        {"name": name, "credentials": [{"accessKey": name, "secretKey": _SECRET_KEY}], "actions": actions}
+        for name, actions in {"reader": ["Read", "List"], "writer": ["Write"]}.items()
+    ]
+    public = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, *limited, public]}))
     ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
     return [
         *("weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),

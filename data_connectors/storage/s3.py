@@ -1,33 +1,28 @@
-import functools
-import os
-import random
+import math
 import shutil
 import tempfile
-import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-import boto3
-import botocore.session
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, IncompleteReadError
-from botocore.exceptions import ConnectionError as NoConnectionError
+from botocore.exceptions import BotoCoreError, ClientError, FlexibleChecksumError
 
 from data_connectors.errors import MissingFileError, StorageError
 from data_connectors.storage.base import Store, is_hidden
+from data_connectors.storage.s3_client import BROKEN_CONNECTION, CONNECTIONS, code_of, one_line, shared_client
 
-_CONNECTIONS, _ATTEMPTS_AT_FIRST = 16, 4
-_PATIENCE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 120, 0.1, 5.0
-_PASSING_FAULTS = {"RequestTimeout", "ConditionalRequestConflict"}
-_REFUSALS = {"403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
+_MIN_PART_BYTES, _MAX_PARTS = 8 << 20, 10_000
+_RIGHTS = {"list": "s3:ListBucket", "read": "s3:GetObject", "write": "s3:PutObject", "delete": "s3:DeleteObject"}
+_WRONG_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
+_CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
 
 class S3Store(Store):
-    """Credentials and the endpoint come from boto3's usual sources, such as `AWS_ENDPOINT_URL`."""
+    """Credentials and the endpoint come from boto3's usual sources. With no credentials, public buckets open."""
 
     def __init__(self, address: str) -> None:
         self.address = address.rstrip("/")
@@ -62,7 +57,7 @@ class S3Store(Store):
             try:
                 return client.get_object(Bucket=self.bucket, Key=self.prefix + key, **span)["Body"].read()
             except ClientError as error:
-                if _code(error) in ("InvalidRange", "416"):  # S3's answer for the start of an empty object
+                if code_of(error) in ("InvalidRange", "416"):  # S3's answer for the start of an empty object
                     return b""
                 raise
 
@@ -70,17 +65,37 @@ class S3Store(Store):
 
     @contextmanager
     def on_disk(self, key: str) -> Iterator[Path]:
-        def download(client: Any) -> None:
-            with path.open("wb") as file:
-                shutil.copyfileobj(client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"], file)
-
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"copy{Path(key).suffix}")
             try:
-                self._ask("read", key, download)
+                with path.open("wb") as file:
+                    self._download(key, file)
             except OSError as error:
                 raise StorageError(f"cannot copy {self.locate(key)} to {path}: {error.strerror}") from error
             yield path
+
+    def _download(self, key: str, file: BinaryIO) -> None:
+        """A transfer that breaks off goes on from there."""
+        version = None
+
+        def reaches_end(client: Any) -> bool:
+            nonlocal version
+            start = file.tell()
+            rest = {"Range": f"bytes={start}-", "IfMatch": version} if start else {}
+            answer = client.get_object(Bucket=self.bucket, Key=self.prefix + key, **rest)
+            version = answer["ETag"]
+            try:
+                shutil.copyfileobj(answer["Body"], file)
+            except FlexibleChecksumError:
+                file.truncate(file.seek(0))
+                raise
+            except BROKEN_CONNECTION:
+                if file.tell() == start:
+                    raise
+            return file.tell() == start + answer["ContentLength"]
+
+        while not self._ask("read", key, reaches_end):
+            pass
 
     def write(self, key: str, content: bytes) -> None:
         self._ask("write", key, methodcaller("put_object", Bucket=self.bucket, Key=self.prefix + key, Body=content))
@@ -90,22 +105,56 @@ class S3Store(Store):
             try:
                 client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content, IfNoneMatch="*")
             except ClientError as error:
-                if _code(error) not in ("PreconditionFailed", "412"):
+                if code_of(error) not in ("PreconditionFailed", "412"):
                     raise
 
         self._ask("write", key, put)
 
     @contextmanager
     def drafted(self, key: str) -> Iterator[Path]:
-        def upload(client: Any) -> None:
-            with path.open("rb") as file:
-                client.upload_fileobj(file, self.bucket, self.prefix + key)
-
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"draft{Path(key).suffix}")
             yield path
-            if path.exists():
-                self._ask("write", key, upload)
+            if not path.exists():
+                return
+            try:
+                self._upload(key, path)
+            except StorageError as error:
+                kept = path.rename(Path(tempfile.mkdtemp(prefix="roadsight-"), Path(key).name))
+                raise StorageError(f"{error}. The finished file is kept at {kept}") from error
+
+    def _upload(self, key: str, path: Path) -> None:
+        """In parts, each repeated by itself. boto3's uploader would start afresh after any fault."""
+        size = path.stat().st_size
+        if size <= _MIN_PART_BYTES:
+            self.write(key, path.read_bytes())
+            return
+        part_bytes, mark = max(_MIN_PART_BYTES, math.ceil(size / _MAX_PARTS)), {"upload": uuid.uuid4().hex}
+        target = {"Bucket": self.bucket, "Key": self.prefix + key}
+        begun = self._ask("write", key, methodcaller("create_multipart_upload", **target, Metadata=mark))
+        upload = {**target, "UploadId": begun["UploadId"]}
+
+        def send(number: int) -> dict[str, Any]:
+            with path.open("rb") as file:
+                file.seek((number - 1) * part_bytes)
+                request = methodcaller("upload_part", **upload, PartNumber=number, Body=file.read(part_bytes))
+            return {"PartNumber": number, "ETag": self._ask("write", key, request)["ETag"]}
+
+        def complete(client: Any) -> None:
+            try:
+                client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+            except ClientError as error:  # an earlier attempt may have got through, and its answer been lost
+                stored = client.head_object(**target)["Metadata"] if code_of(error) == "NoSuchUpload" else {}
+                if mark["upload"] not in stored.values():
+                    raise
+
+        try:
+            parts = self.map(send, range(1, math.ceil(size / part_bytes) + 1))
+            self._ask("write", key, complete)
+        except BaseException:
+            with suppress(StorageError):  # left there, the parts would be charged for
+                self._ask("write", key, methodcaller("abort_multipart_upload", **upload))
+            raise
 
     def exists(self, key: str) -> bool:
         try:
@@ -118,78 +167,32 @@ class S3Store(Store):
         self._ask("delete", key, methodcaller("delete_object", Bucket=self.bucket, Key=self.prefix + key))
 
     def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
             return list(pool.map(read, items))
 
     def _ask[R](self, action: str, key: str, request: Callable[[Any], R]) -> R:
-        where, settings = self.locate(key), (value for name, value in os.environ.items() if name.startswith("AWS_"))
+        failure = f"cannot {action} {self.locate(key)}"
         try:
-            return _shared_server(os.getpid(), *settings).ask(request, f"cannot {action} {where}")
+            return shared_client().ask(request, failure)
         except ClientError as error:
-            code = _code(error)
-            if code in ("NoSuchKey", "404"):  # an answer that breaks off has only its status
-                raise MissingFileError(f"{where} does not exist") from error
-            if code == "NoSuchBucket":
-                cause = f"there is no bucket '{self.bucket}'"
-            elif code in _REFUSALS:
-                cause = f"access refused ({code}). Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and their rights"
-            else:
-                cause = str(error)
-            raise StorageError(f"cannot {action} {where}: {cause}") from error
+            if code_of(error) in ("NoSuchKey", "404"):  # an answer that breaks off has only its status
+                raise MissingFileError(f"{self.locate(key)} does not exist") from error
+            raise StorageError(f"{failure}: {self._cause(action, error)}") from error
         except BotoCoreError as error:
-            raise StorageError(f"cannot {action} {where}: {' '.join(str(error).split())}") from error
+            raise StorageError(f"{failure}: {one_line(error)}") from error
 
-
-def _code(error: ClientError) -> str:
-    return error.response.get("Error", {}).get("Code", "")
-
-
-def _is_passing(error: ClientError) -> bool:
-    status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-    return (status >= 500 and status != 501) or status in (408, 429) or _code(error) in _PASSING_FAULTS
-
-
-class _Server:
-    """Repeats requests. botocore's own retries miss a body that breaks off, pause too long and give up too soon."""
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        self._has_answered = False  # until then, silence more likely means a wrong address
-        self._silent_since: float | None = None  # shared, so that all threads give up together
-
-    def ask[R](self, request: Callable[[Any], R], failure: str) -> R:
-        started, pause, attempts = time.monotonic(), _FIRST_PAUSE, 0
-        while True:
-            attempts += 1
-            try:
-                answer = request(self._client)
-                self._has_answered, self._silent_since = True, None
-                return answer
-            except (ClientError, NoConnectionError, HTTPClientError, IncompleteReadError) as error:
-                if isinstance(error, ClientError) and not _is_passing(error):
-                    self._has_answered, self._silent_since = True, None
-                    raise
-                if not self._has_answered and attempts == _ATTEMPTS_AT_FIRST:
-                    raise
-                self._silent_since = since = self._silent_since or time.monotonic()
-                if time.monotonic() - min(since, started) > _PATIENCE_SECONDS:
-                    raise StorageError(
-                        f"{failure}: S3 has not answered for {_PATIENCE_SECONDS} s ({' '.join(str(error).split())}). "
-                        "Once it is back, the same command resumes a run"
-                    ) from error
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-@functools.lru_cache(maxsize=4)
-def _shared_server(process: int, *settings: str) -> _Server:
-    """One client for each process and set of AWS variables: its connections do not survive a fork."""
-    retries = {"mode": "standard", "total_max_attempts": 1}
-    config = Config(connect_timeout=3, read_timeout=30, max_pool_connections=2 * _CONNECTIONS, retries=retries)
-    session = botocore.session.get_session()
-    # No date is ever used, and parsing them is a tenth of a GET and most of a listing.
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
-    try:
-        return _Server(boto3.Session(botocore_session=session).client("s3", config=config))
-    except ValueError as error:  # a malformed endpoint
-        raise StorageError(f"cannot reach S3: {error}") from error
+    def _cause(self, action: str, error: ClientError) -> str:
+        code = code_of(error)
+        if code == "NoSuchBucket":
+            return f"there is no bucket '{self.bucket}'"
+        if code == "PreconditionFailed":
+            return "it was replaced while it was being read"
+        if code in _WRONG_CREDENTIALS:
+            return f"access refused ({code}). Check {_CREDENTIALS}"
+        if code not in ("403", "AccessDenied"):
+            return one_line(error)
+        said = error.response["Error"].get("Message") or code  # AWS names any other right there, such as kms:Decrypt
+        needs = f"access refused ({said}). It needs the right {_RIGHTS[action]} on the bucket '{self.bucket}'"
+        if action == "read":
+            needs += f", and {_RIGHTS['list']} to tell that a file is absent"
+        return f"{needs}. No credentials were found: set {_CREDENTIALS}" if shared_client().is_anonymous else needs

@@ -69,7 +69,7 @@ def test_rows_of_ones_own_carry_no_claim_of_the_paper(start):
         ({"name": "n" * 300}, "too long"),
         ({"data": ""}, "give the data"),
         ({"data": "ftp://127.0.0.1/set"}, "neither a local path nor an s3"),
-        ({"length": "soon"}, "steps: Input should be a valid integer"),
+        ({"length": "soon"}, "steps: expected a whole number"),
         ({"trials": "0"}, "trials: Input should be greater"),
         ({"gpus": "2", "num_workers": "1"}, "each worker takes one GPU"),
         ({"cell0": ["augment.zom"]}, "the nearest is 'zoom'"),

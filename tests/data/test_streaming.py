@@ -16,7 +16,7 @@ from data_connectors.loader import with_frames
 from data_connectors.order import Order, Pace, choose_pace
 from data_connectors.reader import open_dataset
 from data_connectors.records import Record
-from data_connectors.storage import open_store, s3
+from data_connectors.storage import open_store, s3_client
 from data_connectors.storage.node_cache import read_cached
 from data_connectors.stream import SampleStream
 from roadsight.training.learner import Learner
@@ -29,7 +29,7 @@ WINDOWS = Framing(scaling=Scaling(), width=64, height=64, windows=True)
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ROADSIGHT_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(s3, "_FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(s3_client, "_FIRST_PAUSE", 0.01)
     return tmp_path / "cache/images"
 
 
@@ -116,7 +116,7 @@ def test_a_run_outlasts_a_short_outage_and_resumes_after_a_long_one(
     settings = TINY | {"steps": 20}
     expected = weights(roadsight.train(scenes, tmp_path / "local", **settings))
     monkeypatch.setattr(Learner, "step", step)
-    monkeypatch.setattr(s3, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(s3_client, "_PATIENCE_SECONDS", 1)
     with flaky_proxy() as proxy:
         with pytest.raises(StorageError, match="S3 has not answered for 1 s"):
             roadsight.train(s3_scenes, s3_prefix, **settings)
@@ -124,7 +124,7 @@ def test_a_run_outlasts_a_short_outage_and_resumes_after_a_long_one(
         assert weights(roadsight.train(s3_scenes, s3_prefix, **settings)) == expected
         assert taken[20:] == list(range(10, 20))
 
-        monkeypatch.setattr(s3.time, "sleep", lambda seconds: setattr(proxy, "is_down", next(still_down)))
+        monkeypatch.setattr(s3_client.time, "sleep", lambda seconds: setattr(proxy, "is_down", next(still_down)))
         proxy.is_down, still_down = True, itertools.chain([True] * 9, itertools.repeat(False))
         assert open_store(s3_prefix).exists("model/model.json")
 
