@@ -9,8 +9,9 @@ from data_connectors.formats import FORMATS, recognise
 from data_connectors.formats.files import DESCRIPTION_SUFFIXES, Files
 from data_connectors.index_cache import IndexCache
 from data_connectors.indexing import build_index
-from data_connectors.paths import file_name
+from data_connectors.paths import file_name, folder_of
 from data_connectors.storage import Address, open_file, open_store
+from data_connectors.unfinished import MARKER
 
 
 def open_dataset(address: Address, format: str | None = None) -> Dataset:
@@ -27,6 +28,9 @@ def read_labels(address: Address, format: str | None = None) -> Dataset:
     if format is not None and format not in FORMATS:
         raise DataError(f"unknown format '{format}'. Known: {', '.join(FORMATS)}")
     files = _list_files(address)
+    if markers := files.ending(MARKER):
+        folder = files.store.locate(folder_of(markers[0]))
+        raise DataError(f"{folder} is only part of a dataset: the command that wrote it was stopped. Run that again")
     cache = IndexCache(files, format)
     if (dataset := cache.load()) is None:
         dataset = build_index(files, format or recognise(files))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from data_connectors.errors import DataError, MissingFileError
 from data_connectors.images import Pixels, encode_jpeg
 from data_connectors.storage import Store
+from data_connectors.unfinished import MARKER, unfinished
 
 CLASSES = ("car", "truck")
 
@@ -39,9 +40,9 @@ def generate(store: Store, scenes: Scenes) -> None:
         present = store.versions()
     except MissingFileError:
         present = {}
-    if present and not ("scenes.json" in present and store.read("scenes.json") == settings):
+    if present.keys() - {MARKER} and not ("scenes.json" in present and store.read("scenes.json") == settings):
         raise DataError(f"{store.address} already holds other files; generate into an empty folder")
-    if "data.yaml" in present:
+    if "data.yaml" in present and MARKER not in present:
         return
 
     def write_scene(index: int) -> None:
@@ -54,9 +55,10 @@ def generate(store: Store, scenes: Scenes) -> None:
         store.write(f"images/{name}.jpg", encode_jpeg(pixels))
         store.write(f"labels/{name}.txt", "".join(rows).encode())
 
-    store.write("scenes.json", settings)
-    store.map(write_scene, range(scenes.images))
-    store.write("data.yaml", json.dumps(description).encode())  # last, so it marks a finished set; JSON is YAML
+    with unfinished(store, f"generate {settings.decode()}"):
+        store.write("scenes.json", settings)
+        store.map(write_scene, range(scenes.images))
+        store.write("data.yaml", json.dumps(description).encode())  # JSON is YAML
 
 
 def _scene(scenes: Scenes, rng: np.random.Generator) -> tuple[Pixels, list[tuple[int, _Box]]]:

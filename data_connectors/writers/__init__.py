@@ -13,6 +13,7 @@ from data_connectors.groups import GROUPS_FILE, groups_file
 from data_connectors.paths import without_layout
 from data_connectors.records import strings, texts
 from data_connectors.storage import Store
+from data_connectors.unfinished import MARKER, unfinished
 from data_connectors.writers import coco, yolo
 
 # Each is given the dataset under its new keys, and returns what the user should know of the result.
@@ -24,7 +25,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")  # control characters, b
 def require_writable(format: str, out: Store) -> None:
     if format not in WRITERS:
         raise DataError(f"cannot write '{format}'; choose {' or '.join(WRITERS)}")
-    if not out.is_empty():
+    if not (out.is_empty() or out.exists(MARKER)):
         raise DataError(f"{out.address} already holds files; convert into an empty folder")
 
 
@@ -40,11 +41,13 @@ def write_dataset(dataset: Dataset, format: str, out: Store) -> list[str]:
         raise DataError(f"a label file cannot hold the name {odd!r}; rename the image")
     names = _new_names(old_keys, strings(dataset.columns.splits))
     keys = [f"images/{name}" for name in names]
-    if dataset.has_images:
-        out.map(lambda pair: out.write(pair[1], dataset.store.read(pair[0])), zip(old_keys, keys, strict=True))
-    out.write(GROUPS_FILE, groups_file(keys, strings(dataset.columns.groups)))
-    # The labels come last, so that a copy that was cut short is not taken for a dataset.
-    remarks = WRITERS[format](replace(dataset, columns=replace(dataset.columns, keys=texts(keys))), out)
+    with unfinished(out, f"convert to {format}: {dataset.fingerprint()}"):
+        if dataset.has_images:
+            copied = out.versions()  # each is written in one step, so one that is there is whole
+            pairs = [(old, new) for old, new in zip(old_keys, keys, strict=True) if new not in copied]
+            out.map(lambda pair: out.write(pair[1], dataset.store.read(pair[0])), pairs)
+        out.write(GROUPS_FILE, groups_file(keys, strings(dataset.columns.groups)))
+        remarks = WRITERS[format](replace(dataset, columns=replace(dataset.columns, keys=texts(keys))), out)
 
     if renamed := sum(new.partition("/")[2] != without_layout(old) for new, old in zip(names, old_keys, strict=True)):
         remarks.append(f"{renamed} images got a number after their name, which another image has too")

@@ -1,6 +1,7 @@
 import pytest
 
 from data_connectors.errors import DataError
+from data_connectors.images import encode_jpeg
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from data_connectors.synthetic import Scenes, generate
@@ -24,3 +25,16 @@ def test_generating_again_overwrites_nothing(tmp_path):
     with pytest.raises(DataError, match="already holds other files"):
         generate(store, Scenes(images=5, seed=1))
     assert store.versions() == before
+
+
+def test_scenes_that_were_stopped_are_no_dataset_until_they_are_finished(tmp_path, monkeypatch):
+    store, scenes = open_store(tmp_path), Scenes(images=5, size=64)
+    with monkeypatch.context() as patch:
+        jpegs = iter([encode_jpeg] * 3)
+        patch.setattr("data_connectors.synthetic.encode_jpeg", lambda pixels: next(jpegs)(pixels))
+        with pytest.raises(StopIteration):
+            generate(store, scenes)
+    with pytest.raises(DataError, match="only part of a dataset"):
+        open_dataset(tmp_path)
+    generate(store, scenes)
+    assert len(open_dataset(tmp_path).records) == 5
