@@ -1,11 +1,10 @@
 """What a dataset holds, and everything that is wrong with it, down to the pixels."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,10 @@ import numpy as np
 from data_connectors.dataset import ANY_CLASS, Boxes, Dataset, Problem
 from data_connectors.errors import ImageError
 from data_connectors.images import decode
-from data_connectors.likeness import MOST_DIFFERENT_BITS, SIGNATURE_BYTES, Signatures, nearest, signature
+from data_connectors.leaks import Twins, find_leaks
+from data_connectors.likeness import signature
 from data_connectors.records import Indices, starts_of, strings
+from data_connectors.signatures import Signatures
 from data_connectors.storage import Store
 
 _COCO_AREAS = (32**2, 96**2)  # where small ends, and where large begins
@@ -24,15 +25,6 @@ _QUANTILES = {"min": 0, "p5": 0.05, "median": 0.5, "p95": 0.95, "max": 1}
 class Inspection(NamedTuple):
     fault: str | None
     signature: bytes | None
-
-
-class Twins(NamedTuple):
-    """Near-identical images in two splits."""
-
-    key: str
-    split: str
-    other_key: str
-    other_split: str
 
 
 Inspector = Callable[[Store, Sequence[str]], Sequence[Inspection]]
@@ -95,43 +87,8 @@ def check(dataset: Dataset, inspect: Inspector = inspect_here) -> Findings:
     damaged = [
         Problem("damaged image", key, found.fault) for key, found in zip(keys, inspections, strict=True) if found.fault
     ]
-    twins = list(_twins(dataset, keys, inspections))
-    leaks = [
-        Problem("near-identical images", pair.key, f"in {pair.split}, and like {pair.other_key} in {pair.other_split}")
-        for pair in twins
-    ]
-    return Findings(dataset, [*dataset.problems, *damaged, *leaks, *_straddling_groups(dataset)], twins)
-
-
-def _twins(dataset: Dataset, keys: Sequence[str], inspections: Sequence[Inspection]) -> Iterator[Twins]:
-    """Each val or test image that has a twin in an earlier split, with the closest one."""
-    members: dict[str, dict[str, bytes]] = defaultdict(dict)
-    for key, split, found in zip(keys, strings(dataset.columns.splits), inspections, strict=False):
-        if found.signature:
-            members[split][key] = found.signature
-
-    def signatures(split: str) -> Signatures:
-        return np.frombuffer(b"".join(members[split].values()), np.uint8).reshape(-1, SIGNATURE_BYTES)
-
-    for earlier, later in combinations([name for name in ("train", "val", "test") if name in members], 2):
-        others = list(members[earlier])
-        for key, other, bits in zip(members[later], *nearest(signatures(later), signatures(earlier)), strict=True):
-            if bits <= MOST_DIFFERENT_BITS:
-                yield Twins(key, later, others[other], earlier)
-
-
-def _straddling_groups(dataset: Dataset) -> Iterator[Problem]:
-    splits: dict[str, Counter[str]] = defaultdict(Counter)
-    for group, split in zip(strings(dataset.columns.groups), strings(dataset.columns.splits), strict=True):
-        if split != "unlisted":
-            splits[group][split] += 1
-    if len(splits) > 1:  # where all names are one series, they say nothing of scenes
-        for group, counts in splits.items():
-            if len(counts) > 1:
-                shares = ", ".join(f"{count} in {split}" for split, count in sorted(counts.items()))
-                yield Problem(
-                    "group in two splits", group, f"{shares}; if they show one scene, scores will be too high"
-                )
+    leaks = find_leaks(dataset.columns, Signatures.of(np.arange(len(keys)), [found.signature for found in inspections]))
+    return Findings(dataset, [*dataset.problems, *damaged, *leaks.problems()], leaks.twins)
 
 
 def _split_figures(dataset: Dataset, name: str) -> dict[str, Any]:

@@ -1,8 +1,12 @@
 """Read one image's size and labels, and repair what can be repaired, the same way for every format."""
 
 import functools
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +20,20 @@ from data_connectors.records import Boxes, Mask, Texts
 
 _ROUNDING = 0.01  # pixels by which a box written as fractions may pass the edge unremarked
 _LONGEST_CLASS_NAME = 256
+_SIZE_TOLERANCE = 0.01  # of a side, within which two sizes or shapes are the same
+_MIN_STATED_SIDE = 32  # anything smaller stands in for a size that the tool did not know
+
+OUTSIDE = "box outside the image"
+
+
+class Mismatch(NamedTuple):
+    """An image that is not of the size that its labels state. Its boxes may count in either."""
+
+    stated: tuple[int, int]
+    boxes: int
+    beyond_real: int  # boxes that fit only the stated size
+    beyond_stated: int
+    scaled: "CleanImage | None"  # with the boxes scaled from the stated size, if that has the same shape
 
 
 @dataclass(slots=True)
@@ -32,6 +50,7 @@ class CleanImage:
     difficult: Mask = field(default_factory=lambda: np.empty(0, np.bool_))
     box_ids: Texts = field(default_factory=lambda: np.empty(0, np.bytes_))
     problems: list[Problem] = field(default_factory=list)
+    mismatch: Mismatch | None = None
 
 
 def clean(files: Files, image: LabelledImage, normalised: bool) -> CleanImage:
@@ -41,14 +60,53 @@ def clean(files: Files, image: LabelledImage, normalised: bool) -> CleanImage:
         sheet = image.sheet() if callable(image.sheet) else image.sheet
     except LabelError as error:
         result.problems.append(bad_label(error, image.source or image.key))
-    result.size = _size(files, image, sheet.size if sheet else None, result.problems)
-    if result.size and sheet and (kept := _labels(sheet, result.size, normalised, result.problems)):
+    result.size = size = _size(files, image, sheet.size if sheet else None, result.problems)
+    if not (size and sheet):
+        return result
+    if sheet.size and sheet.size != size:
+        sheet.rows = list(sheet.rows)
+        result.mismatch = _mismatch(result, sheet, sheet.size, size)
+    return _with_boxes(result, sheet, size, size if normalised else None)
+
+
+def by_split(images: Sequence[CleanImage]) -> dict[str | None, list[CleanImage]]:
+    members = defaultdict(list)
+    for image in images:
+        members[image.split].append(image)
+    return members
+
+
+def some_of(some: int, total: int, split: str | None) -> str:
+    return f"{some} of {total} {split or ''}".rstrip() + " images"
+
+
+def _with_boxes(
+    image: CleanImage, sheet: Sheet[Any], size: tuple[int, int], scale: tuple[float, float] | None
+) -> CleanImage:
+    if kept := _labels(sheet, size, scale, image.problems):
         names, _, ignored, ids, difficult = zip(*kept.values(), strict=True)
-        result.names = list(map(tidy_name, names))
-        result.boxes = np.array([box for _, box in kept], np.float64)
-        result.ignored, result.box_ids = np.array(ignored, np.bool_), np.array(ids, np.bytes_)
-        result.difficult = np.array(difficult, np.bool_)
-    return result
+        image.names = list(map(tidy_name, names))
+        image.boxes = np.array([box for _, box in kept], np.float64)
+        image.ignored, image.box_ids = np.array(ignored, np.bool_), np.array(ids, np.bytes_)
+        image.difficult = np.array(difficult, np.bool_)
+    return image
+
+
+def _mismatch(image: CleanImage, sheet: Sheet[Any], stated: tuple[int, int], real: tuple[int, int]) -> Mismatch:
+    corners = []
+    for row in sheet.rows:
+        with suppress(LabelError):  # reported as the boxes are cleaned
+            corners += [label.box[2:]] if (label := sheet.parse(row)) else []
+    ends = np.array(corners).reshape(-1, 2) / (1 + _SIZE_TOLERANCE) - 1
+    fits_real, fits_stated = (ends <= real).all(axis=1), (ends <= stated).all(axis=1)
+    scale = real[0] / stated[0], real[1] / stated[1]
+    if min(stated) < _MIN_STATED_SIDE or np.allclose(scale, 1, atol=_SIZE_TOLERANCE):
+        return Mismatch(stated, len(ends), 0, len(ends), None)
+    is_same_shape = math.isclose(*scale, rel_tol=_SIZE_TOLERANCE + 1 / min(real))
+    scaled = _with_boxes(replace(image, problems=[]), sheet, real, scale) if is_same_shape else None
+    return Mismatch(
+        stated, len(ends), int((fits_stated & ~fits_real).sum()), int((fits_real & ~fits_stated).sum()), scaled
+    )
 
 
 @functools.lru_cache(maxsize=4096)  # which also makes the boxes of a class share one string
@@ -64,18 +122,14 @@ def _size(
             problems.append(Problem("image missing", str(image.source), f"no image is called '{image.key}'; left out"))
         return None if files.images else stated
     try:
-        size = read_size(files.store, image.key)
+        return read_size(files.store, image.key)
     except ImageError as error:
         problems.append(Problem("unreadable image", image.key, f"{error}; left out"))
         return None
-    if stated and stated != size:
-        detail = "its labels say {}x{} and it is {}x{}, so its boxes may be misplaced".format(*stated, *size)
-        problems.append(Problem("image of another size", image.key, detail))
-    return size
 
 
 def _labels(
-    sheet: Sheet[Any], size: tuple[int, int], normalised: bool, problems: list[Problem]
+    sheet: Sheet[Any], size: tuple[int, int], scale: tuple[float, float] | None, problems: list[Problem]
 ) -> dict[tuple[str, Box], Label]:
     """The usable labels, each under its class and its box in pixels."""
     width, height = size
@@ -90,14 +144,15 @@ def _labels(
             problems.append(bad_label(error, sheet.where(row)))
             continue
         x1, y1, x2, y2 = box = label.box
-        if normalised:
-            x1, y1, x2, y2 = box = x1 * width, y1 * height, x2 * width, y2 * height
+        if scale:
+            x1, y1, x2, y2 = box = x1 * scale[0], y1 * scale[1], x2 * scale[0], y2 * scale[1]
         overhang = 0.0
         if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
             overhang = max(-x1, -y1, x2 - width, y2 - height)
             box = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
             if not (box[0] < box[2] and box[1] < box[3]):
-                problems.append(Problem("empty box", sheet.where(row), "no area inside the image; dropped"))
+                fault = OUTSIDE if x1 < x2 and y1 < y2 else "empty box"
+                problems.append(Problem(fault, sheet.where(row), "no area inside the image; dropped"))
                 continue
         if kept.setdefault((kind, box), label) is not label:
             problems.append(Problem("repeated box", sheet.where(row), "dropped"))

@@ -5,16 +5,26 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from data_connectors.errors import DataError, LabelError
 from data_connectors.formats.common import Reading
 from data_connectors.formats.files import Files
-from data_connectors.paths import file_name, fold, folder_of, path_parts, without_layout, without_suffix
+from data_connectors.originals import original_names, plain_name
+from data_connectors.paths import file_name, fold, folder_of, path_parts
 
 GROUPS_FILE = "groups.csv"
 
 _HEADER = ["image", "group"]
-_FEWEST_FRAMES = 9  # a number with fewer values is more likely a camera or a tile
+_MIN_FRAMES = 9  # a number with fewer values may be a camera or a tile
+_FRAME_WORD, _CLIP_WORD, _PART_WORD = (
+    re.compile(f"(?<![a-z])(?:{words})[ _.-]*$", re.IGNORECASE)
+    for words in (
+        "f|fr|frame|mp4|mov|avi",
+        "v|vid|video|clip|seq|sequence|scene|flight|burst",
+        "cam|camera|view|tile|patch|slice|crop",
+    )
+)
 _LONGEST_ROW = 2048
 
 
@@ -56,20 +66,41 @@ def groups_file(keys: Sequence[str], groups: Sequence[str]) -> bytes:
 
 def groups_from_names(keys: Sequence[str]) -> list[str]:
     """Names that differ only in their frame number share a group: that name, with `#` for the number."""
-    by_shape: dict[tuple[str, ...], list[tuple[int, str, list[str]]]] = defaultdict(list)
-    for row, key in enumerate(map(without_layout, keys)):
-        name = without_suffix(file_name(key)).partition(".rf.")[0]  # Roboflow appends a hash to each name
-        parts = re.split("([0-9]+)", name or file_name(key))
-        by_shape[tuple(parts[::2])].append((row, folder_of(key), parts))
+    return [group for group, _ in series_in_names(keys)]
 
-    groups = [""] * len(keys)
+
+def series_in_names(keys: Sequence[str]) -> list[tuple[str, str]]:
+    """Each image's group, and a name that it shares with the images that no split may part it from."""
+    by_shape: dict[tuple[str, ...], list[tuple[int, str, list[str]]]] = defaultdict(list)
+    for row, name in enumerate(original_names(list(map(plain_name, keys)))):
+        parts = re.split("([0-9]+)", file_name(name))
+        by_shape[tuple(parts[::2])].append((row, folder_of(name), parts))
+
+    found = [("", "")] * len(keys)
     for members in by_shape.values():
-        places = range(len(members[0][2]) - 2, 0, -2)  # of the numbers, last first
-        variety = {place: min(len({parts[place] for *_, parts in members}), _FEWEST_FRAMES) for place in places}
-        frame = max(variety, key=variety.__getitem__, default=None)
+        frame, *lesser = _counting_places([parts for *_, parts in members]) or [-1]
         for row, folder, parts in members:
-            groups[row] = folder + "".join("#" if place == frame else part for place, part in enumerate(parts))
-    return groups
+            unit = ["#" if place in lesser else part for place, part in enumerate(parts)]
+            group = ["#" if place == frame else part for place, part in enumerate(unit)]
+            found[row] = folder + "".join(group), folder + "".join(unit)
+    return found
+
+
+def _counting_places(names: Sequence[list[str]]) -> list[int]:
+    """Where the frame number is in names of one shape, and then any later numbers that vary.
+
+    In `12_3`, with few values of the last number, that may be frame 3 of clip 12 or tile 3 of frame 12. Taking 12 for
+    the frame, and keeping all of 12 together, is right for both.
+    """
+    words, numbers = names[0], range(1, len(names[0]), 2)
+    variety = {place: len({parts[place] for parts in names}) for place in numbers}
+    varying = [place for place in numbers if variety[place] > 1]
+    for earlier, place in reversed(list(pairwise([0, *varying]))):
+        is_after_clip = earlier and _CLIP_WORD.search(words[earlier - 1])
+        is_frame = variety[place] >= _MIN_FRAMES or _FRAME_WORD.search("".join(words[:place])) or is_after_clip
+        if is_frame and not _PART_WORD.search(words[place - 1]):
+            return [later for later in varying if later >= place]
+    return varying[-1:] or list(numbers[-1:])
 
 
 def groups_by_pattern(keys: Sequence[str], pattern: re.Pattern[str]) -> list[str]:

@@ -18,47 +18,39 @@ from data_connectors.dataset import Dataset
 from data_connectors.formats.files import Files
 from data_connectors.problems import Problems
 from data_connectors.records import Columns
+from data_connectors.storage import Store
 
 _MOST_BYTES = 4 << 30  # of all indexes together
 
 _log = logging.getLogger("roadsight.data")
 
 
-class IndexCache:
-    """One file for each address and format: NumPy arrays, and a header in JSON."""
+class _Entry:
+    """One file in the cache: NumPy arrays, and a header in JSON."""
 
-    def __init__(self, files: Files, format: str | None) -> None:
-        self._store = files.store
-        self._path = (
-            cache_folder() / "labels" / f"{_digest(repr((files.store.address, files.description, format)))}.npz"
-        )
-        self._stamp = _digest(_code_version(), *sorted(map("\0".join, files.stamps.items())))
+    def __init__(self, name: object, stamp: str) -> None:
+        self._path, self._stamp = cache_folder() / "labels" / f"{_digest(repr(name))}.npz", stamp
 
-    def load(self) -> Dataset | None:
+    def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """The header and the arrays."""
         try:
-            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                header = json.loads(arrays["header"].item())
+            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                header = json.loads(stored["header"].item())
                 if header.pop("stamp") != self._stamp:
                     return None
-                columns = Columns(**{field.name: arrays[field.name] for field in fields(Columns)})
-                problems = Problems(arrays["problems"], arrays["problem_starts"], *header.pop("problems"))
+                arrays = dict(stored)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None  # absent or damaged: it is made again
         with suppress(OSError):
             self._path.touch()
-        classes = tuple(header.pop("classes"))
-        return Dataset(store=self._store, classes=classes, columns=columns, problems=problems, **header)
+        return header, arrays
 
-    def save(self, dataset: Dataset) -> None:
-        problems = dataset.problems
-        header = {name: value for name, value in vars(dataset).items() if name not in ("store", "columns")}
-        header |= {"stamp": self._stamp, "problems": [problems.kinds, problems.fatal]}
-        arrays: dict[str, Any] = {"problems": problems.packed, "problem_starts": problems.starts}
+    def save(self, header: dict[str, Any], arrays: dict[str, Any]) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
                 draft = Path(folder, self._path.name)
-                np.savez(draft, header=np.array(json.dumps(header).encode()), **arrays, **vars(dataset.columns))
+                np.savez(draft, header=np.array(json.dumps(header | {"stamp": self._stamp}).encode()), **arrays)
                 draft.replace(self._path)
         except OSError as error:
             _log.warning("The labels' index cannot be kept in %s: %s", self._path.parent, error.strerror)
@@ -72,6 +64,44 @@ class IndexCache:
             total += others[path].st_size
             if total > _MOST_BYTES:
                 path.unlink()
+
+
+class IndexCache:
+    """One entry for each address and format."""
+
+    def __init__(self, files: Files, format: str | None) -> None:
+        self._store = files.store
+        stamp = _digest(_code_version(), *sorted(map("\0".join, files.stamps.items())))
+        self._entry = _Entry((files.store.address, files.description, format), stamp)
+
+    def load(self) -> Dataset | None:
+        if (stored := self._entry.load()) is None:
+            return None
+        header, arrays = stored
+        columns = Columns(**{field.name: arrays[field.name] for field in fields(Columns)})
+        problems = Problems(arrays["problems"], arrays["problem_starts"], *header.pop("problems"))
+        classes = tuple(header.pop("classes"))
+        return Dataset(store=self._store, classes=classes, columns=columns, problems=problems, **header)
+
+    def save(self, dataset: Dataset) -> None:
+        problems = dataset.problems
+        header = {name: value for name, value in vars(dataset).items() if name not in ("store", "columns")}
+        arrays = {"problems": problems.packed, "problem_starts": problems.starts, **vars(dataset.columns)}
+        self._entry.save(header | {"problems": [problems.kinds, problems.fatal]}, arrays)
+
+
+class SignatureCache:
+    """The images' signatures by key and version. It is apart from the index, so that it outlasts edits of labels."""
+
+    def __init__(self, store: Store) -> None:
+        self._entry = _Entry(store.address, _code_version())
+
+    def load(self) -> dict[tuple[str, str], bytes]:
+        header, _ = self._entry.load() or ({"images": []}, {})
+        return {(key, version): bytes.fromhex(signature) for key, version, signature in header["images"]}
+
+    def save(self, signatures: dict[tuple[str, str], bytes]) -> None:
+        self._entry.save({"images": [(*file, signature.hex()) for file, signature in signatures.items()]}, {})
 
 
 def _digest(*parts: str) -> str:

@@ -8,23 +8,27 @@ from itertools import chain, islice
 
 import numpy as np
 
-from data_connectors.cleaning import CleanImage, clean, tidy_name
+from data_connectors.cleaning import CleanImage, by_split, clean, some_of, tidy_name
 from data_connectors.dataset import Dataset, class_key
 from data_connectors.errors import DataError, LabelError
+from data_connectors.families import find_families
 from data_connectors.forking import map_forked
 from data_connectors.formats import FORMATS
 from data_connectors.formats.common import DONT_CARE, Reading
 from data_connectors.formats.files import Files
+from data_connectors.given_splits import leave_out_strays, settle_splits
 from data_connectors.groups import groups_from_names, listed_groups
 from data_connectors.images import SUFFIXES
 from data_connectors.paths import SPLITS, folder_of
 from data_connectors.problems import Problem, Problems, too_many_unreadable
 from data_connectors.records import ANY_CLASS, Columns, starts_of, texts
+from data_connectors.resized import fit_to_sizes
+from data_connectors.signatures import signatures_of
 from data_connectors.splits import with_splits
 from data_connectors.storage import LocalStore
+from data_connectors.unlabelled import with_labels
 
 _IMAGES_AT_ONCE = 8192
-_OPTIONAL_SPLITS = ("test", "unlisted")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -43,26 +47,33 @@ def _without_cycle_collection() -> Iterator[None]:
 @_without_cycle_collection()
 def build_index(files: Files, format: str) -> Dataset:
     reading, address = Reading(), files.store.address
-    images = _each_once(list(_cleaned(files, format, reading)), reading)
+    images, misfits = fit_to_sizes(list(_cleaned(files, format, reading)), address)
+    reading.problems += [*chain.from_iterable(image.problems for image in images), *misfits]
+    settle_splits(files, images, reading)
+    images = _each_once(images, reading)
+    leave_out_strays(images, reading)
     _note_unused(files, images, reading)
     _require_images(files, images, reading)
     _require_readable(files, images, reading)
-    images = [image for image in _with_labels(images, reading, address, FORMATS[format].LAYOUT) if image.size]
+    images = [image for image in with_labels(files, format, images, reading) if image.size]
     if not images:
         raise _nothing_to_read(files, format, reading)
 
-    classes = _class_names(images, reading.classes)
+    classes = _class_names(images, _numbers(images) if reading.numbered else reading.classes)
     listed = listed_groups(files, reading)
     stated_groups = [listed.get(image.key, image.group) for image in images]
     columns = _columns(files, images, classes, stated_groups)
     if len(columns.boxes) and not reading.normalised and columns.boxes.max() <= 1 < columns.sizes.min():
         reading.refuse(LabelError(f"every box lies in the first pixel; {format} counts pixels, not fractions", address))
     has_own_split = bool((columns.splits == b"val").any())
+    if not has_own_split:
+        families = find_families(columns, signatures_of(files.store, columns))
+        columns = with_splits(columns, families, whole_groups=all(stated_groups))
     return Dataset(
         store=files.store,
         format=format,
         classes=classes,
-        columns=columns if has_own_split else with_splits(columns, whole_groups=all(stated_groups)),
+        columns=columns,
         problems=Problems.of(reading.problems),
         synthetic=reading.synthetic,
         has_own_split=has_own_split,
@@ -77,9 +88,7 @@ def _cleaned(files: Files, format: str, reading: Reading) -> Iterator[CleanImage
     found = FORMATS[format].read(files, reading)
     spread = map_forked if isinstance(files.store, LocalStore) else files.store.map  # parsing is slow, or waiting is
     while batch := list(islice(found, _IMAGES_AT_ONCE)):
-        for image in spread(lambda image: clean(files, image, reading.normalised), batch):
-            reading.problems += image.problems
-            yield image
+        yield from spread(lambda image: clean(files, image, reading.normalised), batch)
 
 
 def _each_once(images: Sequence[CleanImage], reading: Reading) -> list[CleanImage]:
@@ -115,9 +124,9 @@ def _require_images(files: Files, images: Sequence[CleanImage], reading: Reading
     if not files.images:
         reading.note("no images", address, "the labels come without images, so nothing can be trained or scored")
         return
-    by_split = _by_split(images)
-    for split in dict.fromkeys([*by_split, *reading.without_image]):
-        labelled = [image.key for image in by_split.get(split, ()) if image.source]
+    splits = by_split(images)
+    for split in dict.fromkeys([*splits, *reading.without_image]):
+        labelled = [image.key for image in splits.get(split, ()) if image.source]
         missing = [key for key in labelled if key not in files.stamps]
         present = len(labelled) - len(missing)
         missing += reading.without_image[split]
@@ -125,7 +134,7 @@ def _require_images(files: Files, images: Sequence[CleanImage], reading: Reading
             present = sum(image.key in files.stamps for image in images)
         is_unused = split == "unlisted" or (split == "test" and not present)
         if len(missing) > present and not is_unused:
-            share = _share(len(missing), len(missing) + present, split)
+            share = some_of(len(missing), len(missing) + present, split)
             detail = (
                 f"{share} that the labels name are not here, such as {missing[0]}. Add them, or remove their labels"
             )
@@ -134,45 +143,14 @@ def _require_images(files: Files, images: Sequence[CleanImage], reading: Reading
 
 def _require_readable(files: Files, images: Sequence[CleanImage], reading: Reading) -> None:
     causes = {problem.where: problem.detail for problem in reading.problems if problem.kind == "unreadable image"}
-    for split, members in _by_split([image for image in images if image.key in files.stamps]).items():
+    for split, members in by_split([image for image in images if image.key in files.stamps]).items():
         unreadable = [image.key for image in members if image.key in causes]
         if split != "unlisted" and too_many_unreadable(len(unreadable), len(members)):
             cause = causes[unreadable[0]].removesuffix("; left out")
             if files.head(unreadable[0]).startswith(_LFS_POINTER):
                 cause = "it is a Git LFS pointer; run `git lfs pull`"
-            detail = f"{_share(len(unreadable), len(members), split)} cannot be read, such as {unreadable[0]}: {cause}"
+            detail = f"{some_of(len(unreadable), len(members), split)} cannot be read, such as {unreadable[0]}: {cause}"
             reading.problems.append(Problem("images unreadable", files.store.address, detail, fatal=True))
-
-
-def _by_split(images: Sequence[CleanImage]) -> dict[str | None, list[CleanImage]]:
-    by_split = defaultdict(list)
-    for image in images:
-        by_split[image.split].append(image)
-    return by_split
-
-
-def _share(some: int, total: int, split: str | None) -> str:
-    return f"{some} of {total} {split or ''}".rstrip() + " images"
-
-
-def _with_labels(images: Sequence[CleanImage], reading: Reading, address: str, layout: str) -> list[CleanImage]:
-    """A few images without a label file are background. Where most lack one, the labels are lost, not empty."""
-    by_split, left_out = _by_split(images), set()
-    for split, members in by_split.items():
-        bare = [image.key for image in members if image.source is None]
-        if 2 * len(bare) <= len(members):
-            for key in bare:
-                reading.note("no label file", key, "used as background")
-        elif split in _OPTIONAL_SPLITS and len(by_split) > 1:
-            reading.note("unlabelled split", str(split), f"{len(bare)} images have no labels; left out")
-            left_out.add(split)
-        else:
-            detail = (
-                f"{_share(len(bare), len(members), split)} have no label file. "
-                f"Looked for {layout}. Give an image without objects an empty label file"
-            )
-            reading.problems.append(Problem("labels missing", address, detail, fatal=True))
-    return [image for image in images if image.split not in left_out]
 
 
 def _nothing_to_read(files: Files, format: str, reading: Reading) -> DataError:
@@ -184,6 +162,12 @@ def _nothing_to_read(files: Files, format: str, reading: Reading) -> DataError:
     if not files.images:
         return DataError(f"{address} holds no images ({', '.join(SUFFIXES)})")
     return DataError(f"no image in {address} has {format} labels. Looked for {FORMATS[format].LAYOUT}")
+
+
+def _numbers(images: Sequence[CleanImage]) -> list[str]:
+    """From 0 to the highest in use, so that each class keeps its number."""
+    used = {name for image in images for name in image.names if name.isdecimal()}
+    return [str(number) for number in range(max(map(int, used), default=-1) + 1)]
 
 
 def _class_names(images: Sequence[CleanImage], listed: Sequence[str]) -> tuple[str, ...]:

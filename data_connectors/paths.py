@@ -3,11 +3,25 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Collection
 
 # An image that is listed twice stays in the later of these: never in train, and in val where test repeats it.
-SPLITS = ("unlisted", "train", "test", "val")
+# In the end eval becomes val, or test if there is a val too.
+SPLITS = ("unlisted", "train", "eval", "test", "val")
 
-_SPLIT_ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_SPLIT_WORDS = {split: split for split in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validate": "val",
+    "validation": "val",
+    "evaluation": "eval",
+    "testing": "test",
+    "holdout": "test",
+    "heldout": "test",
+}
+_FILLERS = "(?:(?:set|data|image|img|frame|label|annotation|file|list|split|auto|sub|obj|id)s?)*"
+_NAMED_SPLIT = re.compile(f"{_FILLERS}({'|'.join(_SPLIT_WORDS)}|dev){_FILLERS}")
+_WORD = re.compile("(?i:h[eo]ld[ _-]?out)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _DEEPEST_PATH = 32
 _IMAGE_FOLDERS = {"images", "jpegimages", "image_2", "img1"}
 
@@ -55,9 +69,38 @@ def swap_folder(key: str, old: str, new: str) -> str:
     return "/".join(parts)
 
 
+def ancestors(folder: str) -> list[str]:
+    """A folder and each one above it, up to the top."""
+    return [folder[: place + 1] for place in reversed(range(len(folder))) if folder[place] == "/"] + [""]
+
+
+def own_folders(keys: Collection[str]) -> dict[str, list[str]]:
+    """The names of the folders on the way to each key, less those that all the keys share."""
+    first, last = min(keys, default=""), max(keys, default="")
+    shared = len(next(folder for folder in ancestors(folder_of(first)) if last.startswith(folder)))
+    return {key: key[shared:].split("/")[:-1] for key in keys}
+
+
 def split_name(word: str) -> str | None:
-    word = _SPLIT_ALIASES.get(word.casefold(), word.casefold())
-    return word if word in SPLITS else None
+    return _SPLIT_WORDS.get(word.casefold())
+
+
+@functools.lru_cache(maxsize=4096)
+def named_split(name: str) -> str | None:
+    """The split of a name that says nothing else, such as `test_set`, `ValImages` or `autosplit_val`."""
+    found = _NAMED_SPLIT.fullmatch(re.sub(r"[\W\d_]", "", name.casefold()))
+    return found and _SPLIT_WORDS.get(found[1], "eval")
+
+
+@functools.lru_cache(maxsize=4096)
+def hinted_split(name: str) -> str | None:
+    """The one split among the words of a name, such as `night_val`. It may mean something else, as in `test_track`."""
+    splits = set(_splits_in(name))
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _splits_in(name: str) -> list[str]:
+    return [split for word in _WORD.findall(name) if word.lower() != "dev" and (split := named_split(word))]
 
 
 def split_of_folder(key: str) -> str | None:
@@ -67,13 +110,14 @@ def split_of_folder(key: str) -> str | None:
 
 def split_in_words(path: str) -> str | None:
     """The last split that any word of a path names, as in `VisDrone2019-DET-val` or `instances_train2017.json`."""
-    return next(filter(None, map(split_name, reversed(re.findall("[A-Za-z]+", path)))), None)
+    splits = _splits_in(path)
+    return splits[-1] if splits else named_split(path)
 
 
 def without_layout(key: str) -> str:
     """`key` less the folders that only lay a dataset out, such as `images/train`."""
     *folders, name = key.split("/")
-    own = [folder for folder in folders if folder.casefold() not in _IMAGE_FOLDERS and not _folder_split(folder)]
+    own = [folder for folder in folders if folder.casefold() not in _IMAGE_FOLDERS and not named_split(folder)]
     return "/".join([*own, name])
 
 

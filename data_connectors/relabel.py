@@ -19,9 +19,11 @@ from pydantic import (
 
 from data_connectors.dataset import Dataset, class_key
 from data_connectors.errors import DataError
+from data_connectors.families import find_families
 from data_connectors.formats.common import DONT_CARE
 from data_connectors.groups import groups_by_pattern
 from data_connectors.records import strings, texts
+from data_connectors.signatures import signatures_of
 from data_connectors.splits import DEFAULT_RATIO, with_splits
 
 
@@ -36,6 +38,7 @@ class LabelConfig(BaseModel):
     split: tuple[PositiveFloat, PositiveFloat, NonNegativeFloat] | None = None  # train, val, test; if the data has none
     split_seed: NonNegativeInt = 0
     resplit: bool = False  # split afresh even if the data has splits of its own
+    keep_leaks: bool = False  # train on copies of val and test images too, to repeat a published split exactly
 
     @property
     def named_classes(self) -> tuple[str, ...]:
@@ -87,9 +90,9 @@ def _split_again(dataset: Dataset, config: LabelConfig) -> Dataset:
     splits = dataset.columns.splits
     returned = np.isin(splits, [b"val", b"test"] if config.resplit else [b"val"])
     columns = replace(dataset.columns, splits=np.where(returned, b"train", splits))
-    columns = with_splits(
-        columns, config.split or DEFAULT_RATIO, config.split_seed, whole_groups=dataset.has_own_groups
-    )
+    families = find_families(columns, signatures_of(dataset.store, columns))
+    ratio = config.split or DEFAULT_RATIO
+    columns = with_splits(columns, families, ratio, config.split_seed, whole_groups=dataset.has_own_groups)
     return replace(dataset, columns=columns, has_own_split=False)
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from data_connectors.families import first_rows, joined
 from data_connectors.paths import natural_order
-from data_connectors.records import Columns, Indices, text
+from data_connectors.records import Columns, Indices, Texts, text
 
 Ratio = tuple[float, float, float]  # train : val : test
 
@@ -21,8 +22,10 @@ _LEEWAY = 1.25
 _PIECES, _SHORTEST_PIECE, _FEWEST_TO_BALANCE = (1, 4, 16, 64), 100, 50
 
 
-def with_splits(columns: Columns, ratio: Ratio = DEFAULT_RATIO, seed: int = 0, *, whole_groups: bool) -> Columns:
-    """Move some training images to val, and to test if there is none.
+def with_splits(
+    columns: Columns, families: Indices, ratio: Ratio = DEFAULT_RATIO, seed: int = 0, *, whole_groups: bool
+) -> Columns:
+    """Move some training images to val, and to test if there is none. Each family stays on one side.
 
     Where the groups are too few or too uneven for that, a stretch of each is held out, unless `whole_groups` is set.
     """
@@ -32,12 +35,16 @@ def with_splits(columns: Columns, ratio: Ratio = DEFAULT_RATIO, seed: int = 0, *
     for name, share in ((b"test", 0 if has_test else test / sum(ratio)), (b"val", val / (train + val))):
         training = np.flatnonzero(splits == b"train")
         if share and len(training) > 1:
-            splits[_hold_out(columns, training, share, seed, whole_groups)] = name
+            splits[_hold_out(columns, families, training, share, seed, whole_groups)] = name
     return replace(columns, splits=splits)
 
 
-def _hold_out(columns: Columns, rows: Indices, share: float, seed: int, whole_groups: bool) -> Indices:
-    groups, wanted = _shuffled_groups(columns, rows, seed), share * len(rows)
+def _hold_out(
+    columns: Columns, families: Indices, rows: Indices, share: float, seed: int, whole_groups: bool
+) -> Indices:
+    # Groups that share a family count as one.
+    leaders = joined(first_rows(columns.groups), rows, rows[first_rows(families[rows])])
+    groups, wanted = _shuffled_groups(columns.groups[leaders], rows, seed), share * len(rows)
     classes = int(columns.labels.max(initial=0)) + 1
 
     def objects(images: Indices) -> Indices:
@@ -62,20 +69,24 @@ def _hold_out(columns: Columns, rows: Indices, share: float, seed: int, whole_gr
         if wanted / 2 <= len(group) <= len(rows) / 2 and (objects(group) < np.maximum(total, 1)).all():
             return group
 
-    sequences = [_in_frame_order(columns, group) for group in groups]
+    # Now groups are cut, each on its own, and a family goes where its first image does.
+    firsts = rows[first_rows(families[rows])]
+    own_groups = _shuffled_groups(columns.groups, np.unique(firsts), seed)
+    sequences = [_in_frame_order(columns, group) for group in own_groups]
     for pieces in _PIECES:
         runs = (run for frames in sequences for run in _cut(frames, pieces))
-        stretches = np.concatenate([_stretch(run, share, seed) for run in runs])
+        stretches = rows[np.isin(firsts, np.concatenate([_stretch(run, share, seed) for run in runs]))]
         shares = (objects(stretches) / np.maximum(total, 1))[total >= _FEWEST_TO_BALANCE]
         if ((share / 2 <= shares) & (shares <= share * 2)).all():
             break
-    return stretches if 0 < len(stretches) < len(rows) else groups[-1][-1:]
+    last = rows[firsts == own_groups[-1][-1]]
+    return next((held for held in (stretches, last) if 0 < len(held) < len(rows)), rows[-1:])
 
 
-def _shuffled_groups(columns: Columns, rows: Indices, seed: int) -> list[Indices]:
+def _shuffled_groups(of_each_image: Texts, rows: Indices, seed: int) -> list[Indices]:
     """In the order of a hash of their names, so that adding a group hardly changes which are held out."""
-    rows = rows[np.argsort(columns.groups[rows], kind="stable")]
-    names, starts = np.unique(columns.groups[rows], return_index=True)
+    rows = rows[np.argsort(of_each_image[rows], kind="stable")]
+    names, starts = np.unique(of_each_image[rows], return_index=True)
     groups = dict(zip(names.tolist(), np.split(rows, starts[1:]), strict=True))
     return [groups[name] for name in sorted(groups, key=lambda name: hashlib.sha256(b"%d %b" % (seed, name)).digest())]
 

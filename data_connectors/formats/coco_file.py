@@ -52,6 +52,7 @@ class _Content(Struct):
     images: list[Raw]
     annotations: list[Raw]
     categories: list[_Category]
+    info: object = None
 
 
 # Not strict, because tools write numbers in quotes, and whole ones as 1.0.
@@ -73,6 +74,8 @@ class CocoFile:
             self._content = _decode(_CONTENT, self._text)
         except LabelError as error:
             raise LabelError(f"not COCO ground truth: {error}", source) from error
+        info = self._content.info
+        reading.synthetic |= isinstance(info, dict) and info.get("synthetic") is True
         self._names: dict[str, str] = {}
         for category in self._content.categories:
             if self._names.setdefault(str(category.id), category.name) != category.name:

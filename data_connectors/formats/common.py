@@ -4,6 +4,7 @@ A reader only finds and parses labels. Cleaning them, and saying where each faul
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from data_connectors.errors import LabelError
 from data_connectors.problems import Problem
 
 DONT_CARE = "DontCare"  # the name of a region that is ignored for every class
+_MAY_BE_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 Line = tuple[int, str]
@@ -52,8 +54,10 @@ class Reading:
 
     classes: list[str] = field(default_factory=list)  # where the format lists them
     class_ids: dict[str, int | str] = field(default_factory=dict)
+    numbered: bool = False  # the classes have no names, and are called 0, 1 and so on
     normalised: bool = False  # boxes are fractions of the image's sides
     synthetic: bool = False
+    has_read_lists: bool = False  # the reader has applied the lists of the splits' images
     problems: list[Problem] = field(default_factory=list)
     # By split, the label files and labelled frames for which the reader found no image.
     without_image: defaultdict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -98,8 +102,9 @@ def numbers(values: Sequence[str]) -> list[float]:
 
 
 def number(value: str) -> float:
+    """With a decimal point or comma."""
     try:
-        parsed = float(value)
+        parsed = float(value if _MAY_BE_THOUSANDS.fullmatch(value) else value.replace(",", "."))
     except ValueError:
         parsed = math.nan
     if not math.isfinite(parsed):

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -26,7 +27,7 @@ from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
 from data_connectors.formats.names import ImageFinder
 from data_connectors.formats.sequences import match_frames
 from data_connectors.formats.xml_file import XmlFile, attribute, starting_with
-from data_connectors.paths import folder_of, split_in_words, split_name, split_of_folder, stem
+from data_connectors.paths import folder_of, split_in_words, split_of_folder, stem
 
 LAYOUT = "an XML file that starts with <annotations>"
 UNREAD = "track ids, attributes, and shapes beyond their boxes"
@@ -55,7 +56,7 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
             reading.refuse(error)
             continue
         reading.classes += (name.text for name in xml.root.iterfind("meta/*/labels/label/name") if name.text)
-        split = split_name(xml.root.findtext("meta/*/subset", "")) or split_of_folder(source)
+        split = split_in_words(xml.root.findtext("meta/*/subset", "")) or split_of_folder(source)
         split = split or split_in_words(stem(source))
         if xml.root.find("image") is None:
             yield from _video(files, reading, xml, split)
@@ -72,7 +73,7 @@ def _images(files: Files, reading: Reading, xml: XmlFile, file_split: str | None
     images = xml.root.findall("image")
     finder = ImageFinder(files, xml.key, map(path, images))
     for image in images:
-        split = split_name(image.get("subset", "")) or file_split
+        split = split_in_words(image.get("subset", "")) or file_split
         try:
             attribute(image, "name")
             key = finder.key(path(image), split)
@@ -104,12 +105,13 @@ def _video(files: Files, reading: Reading, xml: XmlFile, split: str | None) -> I
     sightings: dict[int, list[_Sighting]] = defaultdict(list)
     for track, shapes in tracks.items():
         marks = sorted(shapes)
-        for start, stop in zip(marks, marks[1:] + marks[-1:], strict=True):
-            if shapes[start].get("outside") != "1":
+        # As in CVAT, the last shape lasts to the end unless it is outside.
+        for start, stop in pairwise([*marks, max(present[-1:] + marks, default=0) + 1]):
+            shape, following = shapes[start], shapes.get(stop, shapes[start])
+            if shape.get("outside") != "1":
                 # CVAT exports every frame; a file made for import may hold only the key frames.
                 for frame in (start, *present[bisect_left(present, start + 1) : bisect_left(present, stop)]):
-                    share = (frame - start) / max(stop - start, 1)
-                    sightings[frame].append(_Sighting(track, shapes[start], shapes[stop], share))
+                    sightings[frame].append(_Sighting(track, shape, following, (frame - start) / (stop - start)))
     size = stated_size(*(xml.root.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
     for frame, key in frames.items():
         sheet = Sheet(sightings.get(frame, ()), _tracked_label, lambda row: xml.where(row.shape), size)

@@ -77,7 +77,7 @@ class Files:
         else:
             keys = self.ending(suffix)
         if len(keys) > _FEW_FILES:  # those named after an image label only that image
-            keys = [key for key in keys if stem(key) not in self._stems]
+            keys = [key for key in keys if stem(key) not in self.stems]
         return ((key, self.head(key)) for key in keys)
 
     def head(self, key: str) -> bytes:
@@ -105,5 +105,5 @@ class Files:
         return sorted(self.images, key=fold)
 
     @cached_property
-    def _stems(self) -> set[str]:
+    def stems(self) -> set[str]:
         return {stem(key) for key in self.images}

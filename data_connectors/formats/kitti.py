@@ -1,18 +1,20 @@
 """KITTI's object benchmark: `image_2` beside `label_2`, or its rows in YOLO's folders, as NVIDIA TAO has them."""
 
-from collections.abc import Collection, Iterator
-from functools import partial
+import re
+from collections.abc import Iterator
 
 from data_connectors.errors import LabelError
 from data_connectors.formats.common import Label, LabelledImage, Line, Reading, Sheet, corners, fields, text_sheet
 from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
-from data_connectors.formats.pairs import pair_up, read_split_list, text_label_file
-from data_connectors.paths import fold, folder_of, split_name, split_of_folder, stem, swap_folder, tails, without_suffix
+from data_connectors.formats.pairs import pair_up, text_label_file
+from data_connectors.formats.split_lists import SplitLists
+from data_connectors.paths import folder_of, swap_folder, without_suffix
 
 LAYOUT = "label_2/NAME.txt for image_2/NAME.png, or labels/NAME.txt for images/NAME.png"
 UNREAD = "3D boxes, truncation and occlusion"
 
-_ROW_LENGTHS = (15, 16)  # without and with a score
+_VALUES = 14  # after the class, and before any score
+_NUMBER = re.compile(r"[-+]?[0-9.][0-9.,eE+-]*")
 
 
 def recognise(files: Files) -> bool:
@@ -24,8 +26,8 @@ def is_in_yolo_layout(files: Files) -> bool:
     for image in files.images:
         key = text_label_file(files, image)
         if key and files.size(key) and (rows := files.head(key).decode("utf-8-sig", "replace").strip()):
-            values = fields(rows.splitlines()[0])
-            return len(values) in _ROW_LENGTHS and any(map(str.isalpha, values[0]))
+            name, values = _name_and_values(fields(rows.splitlines()[0]))
+            return len(values) in (_VALUES, _VALUES + 1) and any(map(str.isalpha, name))
     return False
 
 
@@ -33,8 +35,16 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     def read_sheet(key: str) -> Sheet[Line]:
         return text_sheet(key, files.lines(key, MOST_BYTES_FOR_ONE_IMAGE), _label)
 
-    label_files = _benchmark_label_files(files) or {key: text_label_file(files, key) for key in files.images}
-    return pair_up(files, reading, label_files, ".txt", read_sheet, _listed(files, label_files, reading))
+    benchmark = _benchmark_label_files(files)
+    label_files = benchmark or {key: text_label_file(files, key) for key in files.images}
+
+    def is_wanted(listing: str, split: str) -> bool:
+        """The numbers in the benchmark's own `test.txt` mean its unlabelled folder."""
+        is_official = "imagesets/" in listing.lower() or bool(files.images_under("testing/"))
+        return not (split == "test" and benchmark and is_official)
+
+    members = SplitLists(files, reading, label_files).found(is_wanted)
+    return pair_up(files, reading, label_files, ".txt", read_sheet, members)
 
 
 def _benchmark_label_files(files: Files) -> dict[str, str | None]:
@@ -46,27 +56,20 @@ def _benchmark_label_files(files: Files) -> dict[str, str | None]:
 
 
 def _label(row: list[str]) -> Label:
-    if len(row) not in _ROW_LENGTHS:
-        raise LabelError(f"a KITTI row has 15 fields, and this one has {len(row)}")
-    return Label(row[0], corners(row[4:8]))
+    name, values = _name_and_values(row)
+    if len(values) not in (_VALUES, _VALUES + 1):
+        raise LabelError(f"a KITTI row has 15 fields, and this one has {len(values) + 1}")
+    return Label(name, corners(values[3:7]))
 
 
-def _listed(files: Files, images: Collection[str], reading: Reading) -> dict[str, set[str]]:
-    """The usual `ImageSets/train.txt` and `val.txt`. The numbers in `test.txt` mean the unlabelled folder."""
-
-    def find(folder: str, split: str, line: str) -> list[str]:
-        by_tail = files.images_by_tail(folder)
-        # A line may name the label file, or the image and then more.
-        for path in (line, line.split()[0]):
-            for tail in tails(fold(path)):
-                if found := by_tail.get(tail) or by_tail.get(without_suffix(tail)):
-                    labelled = [key for key in found if key in images]
-                    return [key for key in labelled if split_of_folder(key) == split] or labelled
-        return []
-
-    members: dict[str, set[str]] = {}
-    for key in files.ending(".txt"):
-        if (split := split_name(stem(key))) in ("train", "val"):
-            in_folder = partial(find, files.nearest_image_folder(key), split)
-            members.setdefault(split, set()).update(read_split_list(files, reading, key, split, in_folder))
-    return members
+def _name_and_values(row: list[str]) -> tuple[str, list[str]]:
+    """A class may have several words, as `Traffic light` and `Type 2` have."""
+    words = max(len(row) - _VALUES - 1, 1)
+    if len(row) > _VALUES + 1:  # the next field is the name's last word, or else the row ends in a score
+        truncated, occluded, alpha = row[words : words + 3]
+        is_shifted = truncated.isdecimal() and (int(truncated[:9]) > 1 or (alpha.isdecimal() and "." in occluded))
+        if is_shifted or not _NUMBER.fullmatch(truncated):
+            words += 1
+    if not all(word.isdecimal() for word in row[1:words] if _NUMBER.fullmatch(word)):
+        words = 1  # a row with too many values
+    return " ".join(row[:words]), row[words:]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from data_connectors.errors import LabelError
-from data_connectors.formats.common import DONT_CARE, Label, LabelledImage, Reading, corner_and_size, numbers
+from data_connectors.formats.class_lists import Names, has_blank_line, names_by_line
+from data_connectors.formats.common import DONT_CARE, Label, LabelledImage, Reading, corner_and_size, fields, numbers
 from data_connectors.formats.files import Files
 from data_connectors.formats.sequences import text_sequence
 from data_connectors.paths import folder_of, split_of_folder, without_layout
@@ -36,13 +37,19 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     for source in _sources(files):
         folder = source[: -len("gt/gt.txt")]
         listing = files.find(f"{folder_of(source)}labels.txt")
-        own_names = [name for _, name in files.lines(listing)] if listing else []
-        reading.classes += own_names
+        own_names = _own_names(files, listing, source) if listing else {}
+        reading.classes += own_names.values()
         images = files.images_under(f"{folder}img1/") or files.images_under(folder)
         group = _DETECTOR.sub("", without_layout(folder).rstrip("/")) or folder or "img1"
-        parse = partial(_label, dict(enumerate(own_names, 1)))
+        parse = partial(_label, own_names)
         stated = _stated_frames(files, folder)
         yield from text_sequence(files, reading, source, images, parse, split_of_folder(source), group, stated)
+
+
+def _own_names(files: Files, listing: str, source: str) -> Names:
+    lines = files.lines(listing)
+    rows = (fields(line) for _, line in files.lines(source)) if has_blank_line(lines) else ()
+    return names_by_line(listing, lines, {int(row[7]) for row in rows if row[7:] and row[7].isdecimal()}, first=1)
 
 
 def _stated_frames(files: Files, folder: str) -> range | None:
@@ -55,7 +62,7 @@ def _sources(files: Files) -> list[str]:
     return [key for key in files.ending("gt.txt") if f"/{key.lower()}".endswith("/gt/gt.txt")]
 
 
-def _label(own_names: dict[float, str | None], row: list[str]) -> Label | None:
+def _label(own_names: Names, row: list[str]) -> Label | None:
     if not 6 <= len(row) <= 10:
         raise LabelError(f"a MOT row has 6 to 10 fields, and this one has {len(row)}")
     values = numbers(row)

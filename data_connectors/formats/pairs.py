@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from data_connectors.errors import LabelError
 from data_connectors.formats.common import LabelledImage, Reading, Sheet
 from data_connectors.formats.files import Files
 from data_connectors.paths import SPLITS, fold, folder_of, split_of_folder, stem, swap_folder, without_suffix
@@ -25,7 +24,12 @@ def pair_up(
     split_of: Callable[[str], str | None] = split_of_folder,
 ) -> Iterator[LabelledImage]:
     """Each image with its label file. `members` holds the images of each split that has a list."""
-    splits = {image: _split(image, split_of(image), members, reading) for image in label_files}
+    reading.has_read_lists = True
+    labelled_folders = {folder_of(image) for image, source in label_files.items() if source}
+    splits = {
+        image: split_by_lists(image, split_of(image), members, reading, folder_of(image) in labelled_folders)
+        for image in label_files
+    }
     _note_orphans(files, reading, {key: splits[image] for image, key in label_files.items() if key}, suffix, split_of)
     for image, source in label_files.items():
         sheet = partial(read_sheet, source) if source else None
@@ -35,24 +39,6 @@ def pair_up(
 def text_label_file(files: Files, image: str) -> str | None:
     beside = f"{without_suffix(image)}.txt"
     return files.find(swap_folder(beside, "images", "labels"), beside, swap_folder(beside, "JPEGImages", "labels"))
-
-
-def read_split_list(
-    files: Files, reading: Reading, listing: str, split: str, find: Callable[[str], Collection[str]]
-) -> set[str]:
-    """The images that a list names, one on each line."""
-    images: set[str] = set()
-    lines = files.lines(listing)
-    for number, name in lines:
-        if found := find(name):
-            images.update(found)
-        else:
-            reading.note("listed image missing", f"{listing}:{number}", f"no image is called '{name}'")
-            last = fold(name.replace("\\", "/").rpartition("/")[2])
-            reading.listed_without_image |= dict.fromkeys((last, without_suffix(last)), split)
-    if lines and not images and split in ("train", "val"):
-        reading.refuse(LabelError(f"none of the images that it lists is here, such as '{lines[0][1][:200]}'", listing))
-    return images
 
 
 def orphans(files: Files, used: Collection[str], suffix: str) -> list[str]:
@@ -84,8 +70,13 @@ def _note_orphans(
         reading.without_image[reading.listed_without_image.get(fold(stem(key)), split)].append(key)
 
 
-def _split(image: str, folder_split: str | None, members: Mapping[str, set[str]], reading: Reading) -> str | None:
-    """The split that lists an image, or else one that its folder names and that has no list."""
+def split_by_lists(
+    image: str, folder_split: str | None, members: Mapping[str, set[str]], reading: Reading, is_labelled: bool = True
+) -> str | None:
+    """The split that lists an image, or else one that its folder names and that has no list.
+
+    Where only held-out images are listed, the other labelled ones are left for training.
+    """
     if not any(members.values()):
         return folder_split
     listed = [split for split in SPLITS if image in members.get(split, ())]
@@ -93,7 +84,7 @@ def _split(image: str, folder_split: str | None, members: Mapping[str, set[str]]
         reading.note("image in two splits", image, f"listed in {' and '.join(listed)}; kept in {listed[-1]} only")
     if listed:
         return listed[-1]
-    if folder_split is None or members.get(folder_split):
+    if members.get(folder_split or "train") or not (folder_split or is_labelled):
         reading.note("image in no split", image, "not used")
         return "unlisted"
     return folder_split

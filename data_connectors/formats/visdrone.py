@@ -18,6 +18,7 @@ from data_connectors.formats.common import (
 from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
 from data_connectors.formats.pairs import orphans, pair_up
 from data_connectors.formats.sequences import text_sequence
+from data_connectors.formats.split_lists import SplitLists
 from data_connectors.paths import folder_of, split_in_words, stem, swap_folder, without_suffix
 
 LAYOUT = "annotations/NAME.txt for images/NAME.jpg or sequences/NAME/"
@@ -44,7 +45,8 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     for source, images in sequences.items():
         yield from text_sequence(files, reading, source, images, _video_label, _split(source), stem(source))
     if label_files or not sequences:
-        for image in pair_up(files, reading, label_files, ".txt", read_sheet, {}, _split):
+        members = SplitLists(files, reading, label_files).found()
+        for image in pair_up(files, reading, label_files, ".txt", read_sheet, members, _split):
             flight, *rest = stem(image.key).split("_")  # as in 0000001_02999_d_0000005
             group = flight if len(rest) == 3 and flight.isdecimal() else None
             yield replace(image, group=group)

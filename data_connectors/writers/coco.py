@@ -22,6 +22,7 @@ def write(dataset: Dataset, out: Store) -> list[str]:
     own_ids = [dataset.class_ids.get(class_key(name)) for name in names]
     category_ids, changed = _distinct([b"" if own is None else json.dumps(own).encode() for own in own_ids])
     categories = [{"id": json.loads(key), "name": name} for key, name in zip(category_ids, names, strict=True)]
+    info = {"synthetic": True} if dataset.synthetic else {}
 
     for split in dataset.split_names:
         columns = Columns.of(dataset.split(split))
@@ -34,7 +35,7 @@ def write(dataset: Dataset, out: Store) -> list[str]:
                 image_ids, strings(columns.keys), columns.sizes.tolist(), strict=True
             )
         ]
-        head = json.dumps({"info": {}, "licenses": [], "categories": categories, "images": images})
+        head = json.dumps({"info": info, "licenses": [], "categories": categories, "images": images})
         annotations = b",\n".join(_annotations(columns, image_ids, box_ids, category_ids))
         content = b'%b,\n"annotations": [\n%b\n]}\n' % (head.removesuffix("}").encode(), annotations)
         out.write(f"annotations/instances_{split}.json", content)
@@ -47,8 +48,6 @@ def write(dataset: Dataset, out: Store) -> list[str]:
         )
     if changed:
         remarks.append(f"{changed} ids were used twice, and the second use got a new one")
-    if dataset.synthetic:
-        remarks.append("The copy is not marked as synthetic")
     return remarks
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from data_connectors.check import check
-from data_connectors.likeness import SIGNATURE_BYTES, nearest
+from data_connectors.likeness import HASH_BYTES, nearest
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from roadsight.errors import RoadsightError
@@ -66,7 +66,7 @@ def test_real_splits(shared_data, tmp_path):
 
 def test_the_search_finds_close_signatures_even_among_many_equal_ones():
     rng = np.random.default_rng(0)
-    among = rng.integers(256, size=(40_000, SIGNATURE_BYTES), dtype=np.uint8)
+    among = rng.integers(256, size=(40_000, HASH_BYTES), dtype=np.uint8)
     among[1000:20_000] = among[0]
     flips = np.packbits(rng.random((2000, 256)).argsort(axis=1) < 16, axis=1)
     found, bits = nearest(among[:2000] ^ flips, among)

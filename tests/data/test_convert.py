@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from data_connectors.errors import DataError
 from data_connectors.reader import open_dataset, read_labels
-from data_connectors.storage import open_store
+from data_connectors.storage import LocalStore, open_store
 from data_connectors.writers import WRITERS, write_dataset
 from tests.data.samples import ONE_CAR, SIZE, coco_json, named_boxes, splits
 from tests.support import voc_xml, write_files
@@ -45,7 +46,7 @@ def test_what_is_written_reads_back_the_same(tmp_path_factory, format, images):
     root = tmp_path_factory.mktemp("convert")
     for name, (size, objects) in {"first": ((30, 20), [("bus", 1, 2, 3, 4)]), **images}.items():
         write_files(root / "source", {f"{name}.png": size, f"{name}.xml": voc_xml(*objects)})
-    source = open_dataset(root / "source")
+    source = read_labels(root / "source")  # which may have more boxes outside its images than training takes
     write_dataset(source, format, open_store(root / "copy"))
     copy = open_dataset(root / "copy")
     assert (copy.format, copy.classes, list(copy.problems)) == (format, source.classes, [])
@@ -121,3 +122,30 @@ def test_a_refusal_changes_no_file(tmp_path, failure, out, options, cause):
     message, _ = failure("data", "convert", source, "--to", "yolo", "--out", tmp_path / out, *options)
     assert cause in message
     assert open_store(tmp_path).versions() == before
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_stopped_copy_never_passes_for_a_dataset_and_the_same_command_finishes_it(tmp_path, monkeypatch, format):
+    for name in ("train/a", "train/b", "val/c"):
+        write_files(tmp_path / "source", {f"{name}.jpg": SIZE, f"{name}.xml": voc_xml(("car", 1, 1, 9, 9))})
+    source, write = open_dataset(tmp_path / "source"), LocalStore.write
+    for allowed in range(1, 7):
+        out, writes = open_store(tmp_path / str(allowed)), iter([write] * allowed)
+        with monkeypatch.context() as patch:
+            patch.setattr(LocalStore, "write", lambda *arguments, writes=writes: next(writes)(*arguments))
+            with pytest.raises(StopIteration):
+                write_dataset(source, format, out)
+        with pytest.raises(DataError, match="only part of a dataset"):
+            read_labels(out.address)
+        with pytest.raises(DataError, match="part of another dataset"):
+            write_dataset(source.with_classes(["bus"]), format, out)
+        write_files(out.root, {"images/train/.killed.draft.jpg": "half"})
+        write_dataset(source, format, out)
+        assert contents(open_dataset(out.address)) == contents(source)
+        assert not list(out.root.rglob(".*"))
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_copy_of_synthetic_scenes_is_marked_so(scenes, tmp_path, format):
+    write_dataset(open_dataset(scenes), format, open_store(tmp_path))
+    assert open_dataset(tmp_path).synthetic

@@ -4,7 +4,18 @@ from data_connectors.dataset import ANY_CLASS
 from data_connectors.errors import DataError
 from data_connectors.formats import FORMATS
 from data_connectors.reader import open_dataset, read_labels
-from tests.data.samples import CAR_ROW, KITTI_ROW, ONE_CAR, SIZE, boxes, kinds, named_boxes, vehicle_info, yolo
+from tests.data.samples import (
+    CAR_ROW,
+    KITTI_ROW,
+    ONE_CAR,
+    SIZE,
+    boxes,
+    coco_json,
+    kinds,
+    named_boxes,
+    vehicle_info,
+    yolo,
+)
 from tests.support import voc_xml, write_files
 
 
@@ -144,3 +155,31 @@ def test_images_alone_are_refused_with_the_places_that_were_searched(tmp_path):
 def test_other_tools_exports(tmp_path, format, files):
     dataset = open_dataset(write_files(tmp_path, files))
     assert (dataset.format, named_boxes(dataset)) == (format, [("car", 80, 30, 120, 70)])
+
+
+@pytest.mark.parametrize("name", ["Traffic light", "Traffic light, red", "big red bus", "Type 2", "Type 1", "Car"])
+@pytest.mark.parametrize("score", ["", " 0.9"])
+@pytest.mark.parametrize(("image", "label"), [("image_2/0.png", "label_2/0.txt"), ("images/0.png", "labels/0.txt")])
+def test_a_kitti_class_may_have_several_words(tmp_path, name, score, image, label):
+    row = KITTI_ROW.format(name, "80 30 120 70").strip() + score
+    assert named_boxes(open_dataset(write_files(tmp_path, {image: SIZE, label: row}))) == [(name, 80, 30, 120, 70)]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"Annotations/b.xml": voc_xml(("car", 1, 1, 5, 5))},
+        {"images/b.json": '{"shapes": [{"label": "car"}]}'},
+        {"more.json": coco_json([(1, "b.jpg")], [(1, 1, [1, 1, 5, 5])])},
+    ],
+)
+def test_an_image_that_is_labelled_in_another_format_is_not_background(tmp_path, other):
+    more = {"images/b.jpg": SIZE, "images/c.jpg": SIZE, "images/d.jpg": SIZE, "labels/d.txt": ""}
+    dataset = open_dataset(yolo(tmp_path, "0 .5 .5 .5 .5", **more, **other) / "data.yaml")
+    assert [record.key for record in dataset.records] == ["images/a.jpg", "images/c.jpg", "images/d.jpg"]
+    assert kinds(dataset) == {"labels in another format": 1, "no label file": 1}
+
+
+def test_a_blank_line_among_mots_classes_shifts_none(tmp_path):
+    files = ONE_CAR["mot"] | {"gt/labels.txt": "bus\n\ncar"}
+    assert named_boxes(open_dataset(write_files(tmp_path, files))) == [("car", 80, 30, 120, 70)]

@@ -2,7 +2,7 @@ import pytest
 
 from data_connectors.errors import DataError
 from data_connectors.reader import open_dataset
-from tests.data.samples import CAR_ROW, ONE_CAR, SIZE, kinds, splits
+from tests.data.samples import CAR_ROW, ONE_CAR, SIZE, coco_json, kinds, splits
 from tests.support import voc_xml, write_files
 
 
@@ -94,3 +94,126 @@ def test_a_missing_yolo_folder_does_not_take_the_other_splits_images(tmp_path):
         with pytest.raises(DataError, match="no images for 'val' at '/home/me/other/images'"):
             described(f"train: {train}\nval: /home/me/other/images")
     assert list(splits(described("path: /home/me/set\ntrain: images\nval: images/val")).values()) == ["train", "val"]
+
+
+ROW = "0 .5 .5 .2 .4"
+
+
+def darknet(root, names, **more):
+    for name in names:
+        write_files(root, {f"{name}.jpg": SIZE, f"{name}.txt": ROW})
+    return write_files(root, more)
+
+
+def held_out(dataset):
+    """The images that are not trained on, in a dataset with a val split of its own."""
+    assert dataset.has_own_split
+    return {key.removesuffix(".jpg"): split for key, split in splits(dataset).items() if split != "train"}
+
+
+@pytest.mark.parametrize(
+    ("folder", "split"),
+    [
+        *((name, "test") for name in ("test_set", "TestData", "testset", "holdout", "held-out", "night_test")),
+        *((name, "val") for name in ("eval", "val_images", "Validation Set", "dev", "images_val", "valNight")),
+    ],
+)
+@pytest.mark.parametrize("rest", ["images", "train", "train_set"])
+def test_a_folder_that_is_named_as_held_out_is_not_trained_on(tmp_path, rest, folder, split):
+    dataset = open_dataset(darknet(tmp_path, [f"{rest}/{number}" for number in range(5)] + [f"{folder}/9"]))
+    assert {key: found for key, found in splits(dataset).items() if key.startswith(folder)} == {
+        f"{folder}/9.jpg": split
+    }
+    assert len(dataset.split("train")) == (5 if split == "val" else 4)
+
+
+@pytest.mark.parametrize("folders", [("test_data/a", "test_data/b"), ("train_station", "latest"), ("test_track",)])
+def test_names_that_only_describe_the_footage_set_no_split(tmp_path, folders):
+    dataset = open_dataset(darknet(tmp_path, [f"{folder}/{number}" for folder in folders for number in range(5)]))
+    assert (dataset.split_names, dataset.has_own_split, kinds(dataset)) == (["train", "val"], False, {})
+
+
+def test_images_beside_train_are_not_trained_on(tmp_path):
+    dataset = open_dataset(darknet(tmp_path, ["train/0", "train/1", "val/2", "eval/3", "blind/4"]))
+    assert held_out(dataset) == {"val/2": "val", "eval/3": "test", "blind/4": "unlisted"}
+    assert kinds(dataset) == {"image in no split": 1}
+
+
+def test_file_names_may_set_the_splits(tmp_path):
+    assert held_out(open_dataset(darknet(tmp_path, ["train_1", "train_2", "val_1"]))) == {"val_1": "val"}
+
+
+@pytest.mark.parametrize(("name", "split"), [("eval", "val"), ("holdout", "test"), ("instances_testset", "test")])
+def test_a_coco_file_that_is_named_as_held_out_is_not_trained_on(tmp_path, name, split):
+    for file, image in (("train", "a.jpg"), (name, "b.jpg")):
+        write_files(tmp_path, {image: SIZE, f"{file}.json": coco_json([(1, image)], [(1, 1, [1, 1, 5, 5])])})
+    assert splits(open_dataset(tmp_path)) == {"a.jpg": "train", "b.jpg": split}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data.yaml": "names: [car]", "train.txt": "images/1.jpg\nimages/2.jpg", "val.txt": "images/0.jpg"},
+        {"data.yaml": "names: [car]\ntrain: images", "val.txt": "0.jpg"},
+        {"data/train.txt": "images/1.jpg\nimages/2.jpg", "data/valid.txt": "/home/me/set/images/0.jpg"},
+        {"data/valid.txt": "../images/0.jpg"},
+        {"autosplit_train.txt": "./images/1.jpg\n./images/2.jpg", "autosplit_val.txt": "./images/0.jpg"},
+        {"data.yaml": "names: [car]\ntrain: images\nval: images", "autosplit_val.txt": "./images/0.jpg"},
+        {"splits/cars_val.txt": "0", "test_log.txt": "all is well", "images/val7.txt": ROW},
+        {"val.csv": "file,weather\n0.jpg,rain"},
+    ],
+)
+def test_lists_are_found_wherever_they_lie(tmp_path, files):
+    dataset = open_dataset(darknet(tmp_path, [f"images/{number}" for number in range(3)], **files))
+    assert held_out(dataset) == {"images/0": "val"}
+
+
+@pytest.mark.parametrize("format", ["coco", "mot"])
+def test_lists_split_the_formats_that_have_none_of_their_own(tmp_path, format):
+    for video in "ab":
+        write_files(tmp_path / video, ONE_CAR[format])
+    dataset = open_dataset(write_files(tmp_path, {"val.txt": "a/a.jpg" if format == "coco" else "a"}))
+    assert (dataset.has_own_split, list(splits(dataset).values())) == (True, ["val", "train"])
+
+
+@pytest.mark.parametrize("description", [{}, {"data.yaml": "train: a/train.txt\nval: b/val.txt"}])
+def test_a_path_in_a_list_starts_from_the_lists_folder(tmp_path, description):
+    lists = {"a/train.txt": "./images/0.jpg", "b/val.txt": "./images/0.jpg", **description}
+    dataset = open_dataset(darknet(tmp_path, ["images/0", "a/images/0", "b/images/0"], **lists))
+    assert held_out(dataset) == {"b/images/0": "val", "images/0": "unlisted"}
+
+
+@pytest.mark.parametrize(
+    ("lists", "cause"),
+    [
+        ({"val.txt": "0.jpg"}, r"val\.txt:1: '0\.jpg' could be a/0\.jpg or b/0\.jpg"),
+        ({"val_list.txt": "gone.jpg"}, "none of the images that it lists is here"),
+        ({"train1.txt": "a/0", "val1.txt": "b/0", "train2.txt": "b/0", "val2.txt": "a/0"}, "different splits"),
+    ],
+)
+def test_lists_that_are_in_doubt_are_refused(tmp_path, lists, cause):
+    with pytest.raises(DataError, match=cause):
+        open_dataset(darknet(tmp_path, ["a/0", "b/0"], **lists))
+
+
+def test_a_train_folder_does_not_take_in_the_held_out_ones_below_it(tmp_path):
+    darknet(tmp_path, ["images/a/0", "images/val/1", "images/holdout/2"], **{"data.yaml": "train: images"})
+    assert held_out(open_dataset(tmp_path)) == {"images/val/1": "val", "images/holdout/2": "test"}
+
+
+def test_a_test_set_whose_labels_are_secret_is_not_scored_as_empty_road(tmp_path):
+    for part in ("train", "val", "test-dev"):
+        write_files(tmp_path / f"visdrone/VisDrone2019-DET-{part}", ONE_CAR["visdrone"])
+    write_files(tmp_path, {"visdrone/VisDrone2019-DET-test-challenge/images/b.jpg": SIZE})
+    dataset = open_dataset(tmp_path / "visdrone")
+    assert [record.key for record in dataset.split("test")] == ["VisDrone2019-DET-test-dev/images/a.jpg"]
+    assert kinds(dataset) == {"folder without labels": 1}
+
+    secret = {"test.json": coco_json([(1, "b.jpg"), (2, "c.jpg")]), "b.jpg": SIZE, "c.jpg": SIZE}
+    dataset = open_dataset(write_files(tmp_path / "coco", ONE_CAR["coco"] | secret))
+    assert (dataset.split_names, kinds(dataset)) == (["train"], {"unlabelled split": 1})
+
+
+def test_an_unlabelled_folder_is_background_only_if_it_is_called_so(tmp_path):
+    darknet(tmp_path, ["a/0", "a/1"], **{"backgrounds/2.jpg": SIZE, "to do/3.jpg": SIZE})
+    assert list(splits(open_dataset(tmp_path))) == ["a/0.jpg", "a/1.jpg", "backgrounds/2.jpg"]

@@ -105,10 +105,10 @@ def test_a_cvat_projects_subsets_are_its_splits(tmp_path):
 def test_cvat_tracks_are_interpolated_until_they_are_outside(tmp_path):
     box = '<box frame="{}" outside="{}" xtl="{}" ytl="0" xbr="50" ybr="10"/>'
     marks = "".join(box.format(*mark) for mark in [(1, 0, 0), (3, 0, 20), (4, 1, 20), (6, 0, 7)])
-    files = {f"images/frame_{number:06}.jpg": SIZE for number in range(7)}
+    files = {f"images/frame_{number:06}.jpg": SIZE for number in range(9)}
     write_files(tmp_path, files | {"annotations.xml": cvat_xml(f'<track id="0" label="bus">{marks}</track>')})
     lefts = [[box[1] for box in found] for found in each_image(open_dataset(tmp_path))]
-    assert lefts == [[], [0], [10], [20], [], [], [7]]
+    assert lefts == [[], [0], [10], [20], [], [], [7], [7], [7]]
     with pytest.raises(DataError, match="several videos"):
         open_dataset(write_files(tmp_path, {"other/frame_000000.jpg": SIZE}))
 

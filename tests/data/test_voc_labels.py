@@ -37,7 +37,7 @@ def test_bad_voc_is_refused(tmp_path, xml, cause):
 
 
 def test_voc_problems_have_their_lines(tmp_path):
-    objects = [("car", 1, 1, 5, 5), ("car", 1, 1, 500, 5), ("", 1, 1, 5, 5), ("car", "1,5", 1, 5, 5)]
+    objects = [("car", 1, 1, 5, 5), ("car", 1, 1, 500, 5), ("", 1, 1, 5, 5), ("car", "1,500", 1, 5, 5)]
     xml = "\n" + voc_xml(*objects).replace("<object>", "\n<!-- <object> --><object>")
     dataset = read_labels(write_files(tmp_path, {"a.jpg": SIZE, "a.xml": xml}))
     assert [(problem.where, problem.fatal) for problem in dataset.problems] == [

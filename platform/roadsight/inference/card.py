@@ -44,6 +44,8 @@ class DataOrigin(Frozen):
     format: str
     fingerprint: str
     synthetic: bool
+    # What training warned of in the split. Left out if empty, as a registry knows a model by its card's hash.
+    leaks: tuple[str, ...] = Field((), exclude_if=lambda leaks: not leaks)
 
 
 class ImageDigests(Frozen):

@@ -24,6 +24,7 @@ from roadsight.documents import validate
 from roadsight.errors import RoadsightError
 from roadsight.inference.card import Blueprint, DataOrigin, StoredModel, read_model
 from roadsight.training.config import TrainConfig
+from roadsight.training.leak_check import without_leaks
 from roadsight.training.run import Run, RunPlan, Start, Team
 
 _log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ _LEAST_LOADED_SHARE = 0.01
 def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
     spec = config.spec(blocks)
     start = read_start(config.weights) if config.weights else None
-    dataset = labelled_as_asked(dataset, config)
+    dataset, leaks = without_leaks(dataset, labelled_as_asked(dataset, config), config.labels.keep_leaks)
     records = dataset.split("train")
     for split in ("train", "val"):
         if not any(len(record.objects) for record in dataset.split(split)):
@@ -77,6 +78,7 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
             format=dataset.format,
             fingerprint=dataset.fingerprint(),
             synthetic=dataset.synthetic,
+            leaks=leaks,
         ),
         start=_rehearsed(blueprint, blocks, start),
         code=_code_fingerprint() + (blocks.digest if spec.user_blocks else ""),

@@ -51,6 +51,7 @@ class RunPlan(Stored):
     """All that decides a run's weights, with every automatic choice made. Its hash names the run."""
 
     FILE = "plan.json"
+    VERSION = 2
 
     config: TrainConfig
     blueprint: Blueprint
