@@ -1,26 +1,29 @@
-"""Read and write video files."""
+"""Read video files."""
 
+from __future__ import annotations
+
+import mmap
 import os
+import subprocess
+import sys
+import tempfile
+import weakref
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from multiprocessing import Pipe
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from data_connectors.errors import DataError, ImageError
+from data_connectors import video_decoder
+from data_connectors.errors import ImageError
 from data_connectors.images import MAX_PIXELS, Pixels
+from data_connectors.stretching import to_8_bits
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
-
-_FFMPEG_SETTINGS = {
-    # Plain containers only: a playlist that poses as a video would have FFmpeg open other files.
-    "OPENCV_FFMPEG_CAPTURE_OPTIONS": "format_whitelist;mov,avi,matroska,mpeg,mpegts,asf,flv,h264,hevc",
-    "OPENCV_FFMPEG_LOGLEVEL": "-8",  # we name a fault once; FFmpeg would for every packet
-}
-_LEAST_DECODED_SHARE = 0.95  # of the frames that a video claims: many containers only estimate that number
-_USUAL_RATE = 25.0  # for a video that states none
 
 
 class Frame(NamedTuple):
@@ -33,56 +36,84 @@ def is_video(key: str) -> bool:
     return key.lower().endswith(VIDEO_SUFFIXES)
 
 
-class VideoReader:
-    def __init__(self, path: Path) -> None:
-        with mock.patch.dict(os.environ, _FFMPEG_SETTINGS):
-            self._video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
-        if self._video.get(cv2.CAP_PROP_FRAME_WIDTH) * self._video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
-            raise ImageError(f"its frames have more than {MAX_PIXELS:,} pixels")
-        if not self._video.isOpened():
-            raise ImageError("not a video that can be decoded")
-        self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        self.claimed_frames = max(round(self._video.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        self.rate = rate if (rate := self._video.get(cv2.CAP_PROP_FPS)) > 0 else _USUAL_RATE
+class DecoderProcess:
+    """Our end of `video_decoder`. Starting one takes about 0.2 s, so it can be started early, and serve many videos."""
 
-    def frames(self, every: int = 1) -> Iterator[Frame]:
-        """Each `every`th upright frame. A video that is damaged or cut short raises after its last good one."""
-        try:
-            number = 0
-            while self._video.grab():
-                if number % every == 0:
-                    is_whole, pixels = self._video.retrieve()
-                    if not is_whole:
-                        raise ImageError(f"frame {number} is damaged")
-                    seconds = self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                    yield Frame(number, seconds, np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)))
-                number += 1
-            if not number:
-                raise ImageError("not a video that can be decoded")
-            if number < _LEAST_DECODED_SHARE * self.claimed_frames - 1:
-                raise ImageError(f"it ends after {number} of its {self.claimed_frames} frames")
-        finally:
-            self._video.release()
+    def __init__(self) -> None:
+        with ExitStack() as stack:
+            self._log = stack.enter_context(tempfile.TemporaryFile("a+b"))
+            self._shared_file = stack.enter_context(tempfile.TemporaryFile())
+            self._connection, theirs = Pipe()
+            stack.enter_context(self._connection)
+            with theirs:
+                handles = theirs.fileno(), self._shared_file.fileno()
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-u", "-m", video_decoder.__name__, *map(str, handles)],  # -u is for C too
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    pass_fds=handles,
+                    env=os.environ | video_decoder.ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    start_new_session=True,  # Ctrl-C is for us to handle
+                )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            self._end = weakref.finalize(self, stack.pop_all().close)
+        self._shared: NDArray[Any] = np.empty(0, np.uint8)
 
-
-class VideoWriter:
-    """An MP4 file in MPEG-4 Part 2, for which OpenCV's wheels have an encoder. Frames take the first one's size."""
-
-    def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._rate = path, rate
-        self._video: cv2.VideoWriter | None = None
-
-    def add(self, pixels: Pixels) -> None:
-        if self._video is None:
-            self._size = pixels.shape[1::-1]
-            self._video = cv2.VideoWriter(str(self._path), cv2.VideoWriter.fourcc(*"mp4v"), self._rate, self._size)
-            if not self._video.isOpened():
-                raise DataError(f"cannot encode a video of {self._size[0]}x{self._size[1]} at {self._rate:g} frames/s")
-        self._video.write(cv2.cvtColor(cv2.resize(pixels, self._size), cv2.COLOR_RGB2BGR))
+    @property
+    def is_running(self) -> bool:
+        return self._end.alive
 
     def close(self) -> None:
-        """Leaves no file if there was no frame."""
-        if self._video is None:
-            self._path.unlink(missing_ok=True)
-        else:
-            self._video.release()
+        self._end()
+
+    def tell(self, message: object) -> None:
+        with suppress(ConnectionError):  # `answer` says why
+            self._connection.send(message)
+
+    def answer(self) -> Any:
+        try:
+            return self._connection.recv()
+        except (EOFError, ConnectionError) as error:
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - 200, 0))
+            last_line = self._log.read().decode("ascii", "replace").strip().rpartition("\n")[2]
+            self.close()
+            raise ImageError(f"the decoder stopped: {last_line or 'it was killed'}") from error
+
+    def pixels(self, shape: tuple[int, ...], dtype: str) -> Pixels:
+        """A copy of the frame that the process has just announced."""
+        if (self._shared.shape, self._shared.dtype) != (shape, dtype):
+            self._shared = np.ndarray(shape, dtype, mmap.mmap(self._shared_file.fileno(), 0))
+        if self._shared.ndim == 2:
+            return to_8_bits(self._shared)
+        return np.asarray(cv2.cvtColor(self._shared, cv2.COLOR_BGR2RGB))
+
+
+class VideoReader:
+    def __init__(self, path: Path, decoder: DecoderProcess | None = None) -> None:
+        """`decoder` stays open for another video if this one is read to its end."""
+        self._decoder = decoder or DecoderProcess()
+        self._decoder.tell(str(path.absolute()))
+        is_open, area, rate, frames = self._decoder.answer()
+        if not is_open or area > MAX_PIXELS:
+            self._decoder.close()
+            too_large = f"its frames have more than {MAX_PIXELS:,} pixels"
+            raise ImageError(too_large if is_open else "not a video that can be decoded")
+        self.rate: float = rate
+        self.claimed_frames: int = frames  # an estimate, or 0
+
+    def frames(self, every: int = 1) -> Iterator[Frame]:
+        """The upright frames whose numbers are multiples of `every`. Frames that damage took keep their numbers.
+
+        A video that is damaged or cut short raises after its last frame.
+        """
+        self._decoder.tell(every)
+        self._decoder.tell("next")
+        while isinstance(answer := self._decoder.answer(), tuple):
+            number, seconds, shape, dtype = answer
+            pixels = self._decoder.pixels(shape, dtype)
+            self._decoder.tell("next")
+            yield Frame(number, seconds, pixels)
+        if answer:
+            raise ImageError(answer)

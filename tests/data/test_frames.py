@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from data_connectors import frames
+from data_connectors.frames import extract_frames
 from data_connectors.images import decode
-from data_connectors.storage import open_store
+from data_connectors.storage import LocalStore, open_store
 from tests.support import write_files
 
 
@@ -58,3 +60,41 @@ def test_a_playlist_does_not_lead_to_other_files(tmp_path, failure, monkeypatch)
     monkeypatch.chdir(write_video(tmp_path / "private.mp4").parent)
     write_files(tmp_path, {"list.mp4": "ffconcat version 1.0\nfile private.mp4\n"})
     assert "not a video" in failure("data", "frames", "list.mp4", "--out", "out")[0]
+
+
+def test_an_interrupted_run_goes_on_and_keeps_the_users_labels(tmp_path, cli, monkeypatch):
+    videos = tmp_path / "videos"
+    for name in "abc":
+        write_video(videos / f"{name}.mp4")
+    cli("data", "frames", videos, "--out", tmp_path / "unbroken", "--every", 10)
+    out, write = open_store(tmp_path / "out"), LocalStore.write
+
+    def interrupted(store, key, content):
+        if store.locate(key).endswith("b/frame_000010.jpg"):
+            raise KeyboardInterrupt
+        write(store, key, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalStore, "write", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            list(extract_frames(videos, out, 10))
+    out.write("b/frame_000000.txt", b"0 .5 .5 .1 .1")
+    before = out.versions()
+    assert json.loads(cli("data", "frames", videos, "--out", out.address, "--every", 10, "--json"))["frames"] == 9
+    assert before.items() < out.versions().items()
+    unbroken = open_store(tmp_path / "unbroken")
+    assert all(out.read(key) == unbroken.read(key) for key in unbroken.versions())
+
+    monkeypatch.delattr(frames, "VideoReader")  # finished videos are not decoded again
+    assert [result.frames for result in extract_frames(videos, out, 10)] == [3, 3, 3]
+
+
+@pytest.mark.parametrize("change", ["another video", "the user's frames"])
+def test_frames_of_another_origin_are_not_taken_for_a_start(tmp_path, cli, failure, change):
+    command = ["data", "frames", write_video(tmp_path / "a.mp4"), "--out", tmp_path / "out"]
+    cli(*command)
+    if change == "another video":
+        write_video(tmp_path / "a.mp4", frames=24)
+    else:
+        cv2.imwrite(str(tmp_path / "out/a/frame_000000.jpg"), np.zeros((8, 8), np.uint8))
+    assert "already holds files" in failure(*command)[0]

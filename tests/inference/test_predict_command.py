@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 
 import cv2
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 import roadsight
+from data_connectors.errors import StorageError
 from data_connectors.images import decode
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
@@ -100,7 +102,8 @@ def test_a_video_that_breaks_off_keeps_its_frames(trained, video, tmp_path):
 )
 def test_a_mistake_is_named_and_changes_no_file(trained, scenes, tmp_path, monkeypatch, source, options, cause):
     shutil.copytree(scenes / "images/val", tmp_path / "images")
-    for name in ("found.jsonl", "text.mp4", "truth.json"):
+    (tmp_path / "found.jsonl").write_text('{"image": "a.jpg", "width": 1, "height": 1, "detections": []}\n')
+    for name in ("text.mp4", "truth.json"):
         (tmp_path / name).write_text(json.dumps({"images": [], "categories": [{"id": 7, "name": "Car"}]}))
     before = open_store(tmp_path).versions()
     monkeypatch.chdir(tmp_path)
@@ -108,3 +111,31 @@ def test_a_mistake_is_named_and_changes_no_file(trained, scenes, tmp_path, monke
         roadsight.predict(trained.model, source, **options)
     assert open_store(tmp_path).versions() == before
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["found.jsonl", "found.json", "found.txt"])
+def test_only_untouched_results_are_replaced(trained, video, tmp_path, name):
+    out = tmp_path / name
+    out.touch()
+    for min_score in (0, 1, 0.3):
+        roadsight.predict(trained.model, video, out=out, every=10, min_score=min_score, backend="torch")
+    ours = out.read_text()
+    labels = '{"file_name": "a.jpg", "objects": {"bbox": [[1, 2, 3, 4]], "category": [0]}}\n'
+    for theirs in (labels, ours + labels, ours.replace('"score"', '"checked": true, "score"', 1)):
+        out.write_text(theirs)
+        with pytest.raises(roadsight.RoadsightError, match="will not be overwritten"):
+            roadsight.predict(trained.model, video, out=out)
+        assert out.read_text() == theirs
+
+
+def test_a_full_disk_leaves_no_video(trained, video, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+    try:
+        with pytest.raises(StorageError, match=r"cannot write (the video|.*drawn\.mp4): File too large"):
+            roadsight.predict(
+                trained.model, video, out=tmp_path / "found.jsonl", annotated=tmp_path / "drawn.mp4", backend="torch"
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [video]

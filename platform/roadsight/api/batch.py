@@ -8,7 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend, Filters, Prediction, Unreadable
 
 if TYPE_CHECKING:
+    from data_connectors.video_writer import VideoWriter
     from roadsight.inference.predictor import Predictor
 
 _FEWEST_IMAGES_FOR_RAY = 10_000
@@ -57,7 +58,7 @@ def predict(
     on_progress: OnProgress = lambda done, total, rate: None,
 ) -> Summary:
     """Detect in an image, a video, or a folder or S3 prefix of images. The options are those of `roadsight predict`."""
-    from data_connectors.video import VideoReader, VideoWriter, is_video
+    from data_connectors.video import DecoderProcess, VideoReader, is_video
     from roadsight.inference.card import read_model
     from roadsight.inference.sources import list_source
     from roadsight.reports.predicting import predict_files, predict_video
@@ -73,6 +74,7 @@ def predict(
     if coco_ids and not to_coco:
         raise RoadsightError("--coco-ids is for COCO results, which go to --out FILE.json")
     store, keys = list_source(source)
+    decoder = DecoderProcess() if from_video else None  # it starts while the model is read
 
     stored, filters, own_blocks = read_model(open_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
     filters.check(stored.card.blueprint.classes)
@@ -91,15 +93,14 @@ def predict(
 
     with ExitStack() as stack:
         total = len(keys)
-        if from_video:
+        if decoder:
+            stack.callback(decoder.close)
             try:
-                video = VideoReader(stack.enter_context(store.on_disk(keys[0])))
+                video = VideoReader(stack.enter_context(store.on_disk(keys[0])), decoder)
             except ImageError as error:
                 raise RoadsightError(f"{store.locate(keys[0])}: {error}") from error
-            total, writer = math.ceil(video.claimed_frames / every), None
-            if video_file:
-                draft = stack.enter_context(video_file.drafted())
-                writer = stack.enter_context(closing(VideoWriter(draft, video.rate / every)))
+            total = math.ceil(video.claimed_frames / every)
+            writer = stack.enter_context(_video_writer(video_file, video.rate / every)) if video_file else None
             results = predict_video(open_predictor(), keys[0], video.frames(every), filters, writer)
         elif num_workers or address or len(keys) >= _FEWEST_IMAGES_FOR_RAY:
             from roadsight.cluster.predicting import Job, predict_on_ray
@@ -121,6 +122,20 @@ def predict(
 def _write(texts: Iterable[str], file: destinations.File | None) -> None:
     with file.drafted() if file else nullcontext(Path(os.devnull)) as draft, draft.open("w") as stream:
         stream.writelines(texts)
+
+
+@contextmanager
+def _video_writer(file: destinations.File, rate: float) -> Iterator[VideoWriter]:
+    """The file appears once it is whole, and not at all if there is no frame."""
+    from data_connectors.video_writer import VideoWriter
+
+    with file.drafted() as draft:
+        with draft.open("wb") as stream:
+            writer = VideoWriter(stream, rate)
+            yield writer
+            writer.finish()
+        if not draft.stat().st_size:
+            draft.unlink()
 
 
 class _Tally:

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from data_connectors.storage import Address, Store, open_file, open_store
 from roadsight.errors import RoadsightError
 
-_START_OF_COCO_RESULTS = (b'[\n{"image_id": ', b"[\n]\n")
-
 
 class File(NamedTuple):
     store: Store
@@ -28,6 +26,8 @@ def is_coco(address: Address | None) -> bool:
 
 
 def results_file(address: Address) -> File:
+    from roadsight.reports.prediction_files import is_own_results
+
     text, (store, key) = os.fspath(address), open_file(address)
     if text.endswith("/") or Path(text).is_dir():
         raise RoadsightError(
@@ -35,10 +35,9 @@ def results_file(address: Address) -> File:
         )
     if key.lower().endswith((".mp4", ".jpg", ".png")):
         raise RoadsightError(f"--out gets JSON, which does not belong in {key}; pictures and video go to --annotated")
-    if not key.lower().endswith(".jsonl") and (Path(text).exists() or store.exists(key)):
-        is_ours = is_coco(key) and store.read(key, first_bytes=64).startswith(_START_OF_COCO_RESULTS)
-        if not is_ours:
-            raise RoadsightError(f"{text} exists and holds no predictions, so it will not be overwritten")
+    is_taken = not is_own_results(store, key) if store.exists(key) else Path(text).exists()
+    if is_taken:
+        raise RoadsightError(f"{text} exists and is not as `predict` wrote it, so it will not be overwritten")
     return File(_writable(store), key)
 
 

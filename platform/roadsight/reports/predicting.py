@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from data_connectors.errors import ImageError
 from data_connectors.images import Pixels, encode_jpeg
 from data_connectors.storage import Store
-from data_connectors.video import Frame, VideoWriter
+from data_connectors.video import Frame
+from data_connectors.video_writer import VideoWriter
 from roadsight.inference.prediction import Filters, FramePrediction, Prediction, Unreadable
 from roadsight.inference.sources import read_images
 from roadsight.reports.drawing import annotate
@@ -41,7 +42,7 @@ def predict_files(
 def predict_video(
     predictor: "Predictor", name: str, frames: Iterable[Frame], filters: Filters, writer: VideoWriter | None
 ) -> Iterator[Prediction | Unreadable]:
-    """A video that breaks off keeps the frames before the break."""
+    """A damaged video gives the frames that can be decoded, and then its fault."""
     unreadable = []
 
     def readable() -> Iterator[tuple[Frame, Pixels]]:
@@ -54,7 +55,7 @@ def predict_video(
     for frame, pixels, prediction in _alongside(predictor, readable(), filters):
         prediction["image"] = name
         if writer:
-            writer.add(annotate(pixels, prediction, predictor.classes))
+            writer.add(annotate(pixels, prediction, predictor.classes), frame.seconds)
         yield FramePrediction(**prediction, frame=frame.number, seconds=round(frame.seconds, 3))
     yield from unreadable
 

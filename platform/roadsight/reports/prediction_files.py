@@ -1,6 +1,7 @@
 """Predictions as JSON Lines or as COCO results."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict
 
 from data_connectors.dataset import class_key
-from data_connectors.storage import Address, read_file
+from data_connectors.storage import Address, Store, read_file
 from roadsight.documents import parse_json, validate
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Prediction
@@ -17,6 +18,27 @@ from roadsight.inference.prediction import Prediction
 Encoder = Callable[[Iterable[Prediction]], Iterator[str]]
 
 _Id = int | str
+
+# Exactly what we write: these keys in this order, with our spacing and our rounding.
+_TEXT, _PIXELS, _SCORE = r'"(?:[^"\\]|\\.)*+"', r"-?\d+\.\d\d?", r"(?:\d\.\d{1,5}|\de-05)"
+_BOX, _ID = rf"\[{_PIXELS}(?:, {_PIXELS}){{3}}\]", rf"(?:-?\d+|{_TEXT})"
+_DETECTION = rf'\{{"label": {_TEXT}, "score": {_SCORE}, "box": {_BOX}\}}'
+_JSON_LINE = re.compile(
+    rf'\{{"image": {_TEXT}, "width": \d+, "height": \d+, "detections": \[(?:{_DETECTION}(?:, )?)*+\]'
+    r'(?:, "frame": \d+, "seconds": [-\d.]+)?\}\n'
+)
+_COCO_LINE = re.compile(rf'[][]\n|\{{"image_id": {_ID}, "category_id": {_ID}, "bbox": {_BOX}, "score": {_SCORE}\}},?\n')
+_LINES_BY_START = {b'{"image": ': _JSON_LINE, b'[\n{"image_id": ': _COCO_LINE, b"[\n]\n": _COCO_LINE}
+
+
+def is_own_results(store: Store, key: str) -> bool:
+    """Whether replacing the file would lose nothing but what `predict` wrote."""
+    head = store.read(key, first_bytes=64)
+    pattern = next((pattern for start, pattern in _LINES_BY_START.items() if head.startswith(start)), None)
+    if pattern is None:
+        return not head
+    with store.on_disk(key) as path, path.open(encoding="latin-1", newline="\n") as lines:
+        return all(map(pattern.fullmatch, lines))
 
 
 def json_lines(predictions: Iterable[Prediction]) -> Iterator[str]:
