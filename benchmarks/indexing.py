@@ -88,6 +88,12 @@ def write_dataset(root: Path, format: str, images: int) -> None:
     {"yolo": write_yolo, "voc": write_voc, "coco": write_coco}[format](root, images)
 
 
+def sign_images(root: Path) -> None:
+    """Hashes outlast the index, so after this a change of the labels times all but the decoding."""
+    open_dataset(root)
+    (root / "notes.txt").touch()
+
+
 def time_opening(root: Path) -> tuple[float, int, float]:
     """Seconds, boxes, and the process's peak memory in GB."""
     started = time.perf_counter()
@@ -126,6 +132,7 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as folder:
                 root, os.environ["ROADSIGHT_CACHE"] = Path(folder, "data"), folder
                 afresh(write_dataset, root, format, images)
+                afresh(sign_images, root)
                 index, boxes, memory = afresh(time_opening, root)
                 reopen, _, _ = afresh(time_opening, root)
                 plan, record, copied = afresh(time_use, root)

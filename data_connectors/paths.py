@@ -19,7 +19,7 @@ _SPLIT_WORDS = {split: split for split in SPLITS} | {
     "holdout": "test",
     "heldout": "test",
 }
-_FILLERS = "(?:(?:set|data|image|img|frame|label|annotation|file|list|split|auto|sub|obj|id)s?)*"
+_FILLERS = "(?:(?:set|data|image|img|frame|label|annotation|file|list|split|auto|sub|mini|obj|id)s?)*"
 _NAMED_SPLIT = re.compile(f"{_FILLERS}({'|'.join(_SPLIT_WORDS)}|dev){_FILLERS}")
 _WORD = re.compile("(?i:h[eo]ld[ _-]?out)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _DEEPEST_PATH = 32
@@ -105,7 +105,8 @@ def _splits_in(name: str) -> list[str]:
 
 def split_of_folder(key: str) -> str | None:
     """The split that a folder on the way to `key` names, such as `valid` or `train2017`."""
-    return next(filter(None, map(_folder_split, key.split("/")[:-1])), None)
+    splits = [split for split in map(_folder_split, key.split("/")[:-1]) if split]
+    return min(splits, key=lambda split: split == "eval", default=None)  # `eval/train` is train
 
 
 def split_in_words(path: str) -> str | None:

@@ -10,6 +10,7 @@ from data_connectors.errors import LabelError
 from data_connectors.formats.common import Line, Reading
 from data_connectors.formats.files import Files
 from data_connectors.formats.pairs import text_label_file
+from data_connectors.formats.split_tables import split_tables
 from data_connectors.images import is_image
 from data_connectors.paths import (
     file_name,
@@ -41,13 +42,19 @@ class SplitLists:
         for lists in self._by_folder():
             wanted = [(key, split) for key, split in lists if is_wanted(key, split) and self._is_list(key, split)]
             self._add({key: (split, self.read(key, split)) for key, split in wanted}, members)
+        for key, table in split_tables(self._files):
+            for split, lines in table.items():
+                if is_wanted(key, split) and self._names_images(key, split, lines):
+                    members.setdefault(split, set()).update(self._named_in(key, split, lines))
         return members
 
     def read(self, listing: str, split: str) -> set[str]:
         """The images that a list names, one on each line."""
         self.already_read.add(listing)
+        return self._named_in(listing, split, self._files.lines(listing))
+
+    def _named_in(self, listing: str, split: str, lines: Sequence[Line]) -> set[str]:
         images: set[str] = set()
-        lines = self._files.lines(listing)
         for (number, name), found in zip(lines, self._resolved(listing, split, lines), strict=True):
             where = f"{listing}:{number}"
             if len(set(map(folder_of, found))) > 1 and fold(name) not in self._by_folder_name:
@@ -93,9 +100,11 @@ class SplitLists:
         if split_name(stem(key)) and key.lower().endswith(".txt"):
             return True
         try:
-            lines = self._files.lines(key)
+            return self._names_images(key, split, self._files.lines(key))
         except LabelError:
             return False
+
+    def _names_images(self, key: str, split: str, lines: Sequence[Line]) -> bool:
         matches = zip(lines, self._resolved(key, split, lines), strict=True)
         naming = sum(is_image(line) or (bool(found) and not _is_row_of_labels(line)) for (_, line), found in matches)
         return 2 * naming >= len(lines) > 0

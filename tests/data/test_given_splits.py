@@ -139,6 +139,10 @@ def test_images_beside_train_are_not_trained_on(tmp_path):
     assert kinds(dataset) == {"image in no split": 1}
 
 
+def test_a_folder_around_the_splits_does_not_overrule_them(tmp_path):
+    assert held_out(open_dataset(darknet(tmp_path, ["eval/train/0", "eval/val/1"]))) == {"eval/val/1": "val"}
+
+
 def test_file_names_may_set_the_splits(tmp_path):
     assert held_out(open_dataset(darknet(tmp_path, ["train_1", "train_2", "val_1"]))) == {"val_1": "val"}
 
@@ -161,6 +165,9 @@ def test_a_coco_file_that_is_named_as_held_out_is_not_trained_on(tmp_path, name,
         {"data.yaml": "names: [car]\ntrain: images\nval: images", "autosplit_val.txt": "./images/0.jpg"},
         {"splits/cars_val.txt": "0", "test_log.txt": "all is well", "images/val7.txt": ROW},
         {"val.csv": "file,weather\n0.jpg,rain"},
+        {"meta.csv": "\ufeffFile;Weather;Split\r\n0.jpg;rain;Validation\r\n1.jpg;;train\r\n2.jpg;;train"},
+        {"splits.json": '{"seed": 1, "train": ["1.jpg", "2"], "val": ["images/0.jpg"]}'},
+        {"val.txt": "0.jpg", "scores.csv": "name,split,AP\nfirst try,train,0.9\nfirst try,val,0.4"},
     ],
 )
 def test_lists_are_found_wherever_they_lie(tmp_path, files):

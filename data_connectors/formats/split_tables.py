@@ -1,0 +1,53 @@
+"""One file that gives every image's split: a CSV with a column for it, or JSON with a list for each split."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+from data_connectors.errors import LabelError
+from data_connectors.formats.common import Line
+from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
+from data_connectors.paths import named_split, stem
+
+_SPLIT_COLUMNS = ("split", "subset", "set", "partition")
+_IMAGE_COLUMNS = ("image", "image_path", "path", "file_name", "filename", "file", "image_name", "name", "image_id")
+
+
+def split_tables(files: Files) -> Iterator[tuple[str, dict[str, list[Line]]]]:
+    """Each such file, with the names that it gives for each split."""
+    for key in files.ending(".csv", ".json"):
+        is_csv = key.lower().endswith(".csv")
+        if stem(key) in files.stems or not (is_csv or "split" in stem(key).lower()):
+            continue
+        lines = defaultdict(list)
+        for word, line in _csv_rows(files, key) if is_csv else _json_rows(files, key):
+            if split := named_split(word):
+                lines[split].append(line)
+        if lines:
+            yield key, lines
+
+
+def _csv_rows(files: Files, key: str) -> Iterator[tuple[str, Line]]:
+    header = next(iter(files.head(key).decode("utf-8-sig", "replace").strip().lower().splitlines()), "")
+    separator = max(",;\t", key=header.count)
+    headings = [heading.strip(' "') for heading in header.split(separator)]
+    columns = [next((name for name in names if name in headings), None) for names in (_SPLIT_COLUMNS, _IMAGE_COLUMNS)]
+    if all(columns):
+        for number, line in files.lines(key)[1:]:
+            try:
+                row = dict(zip(headings, next(csv.reader([line], delimiter=separator)), strict=False))
+            except csv.Error as error:
+                raise LabelError(str(error), f"{key}:{number}") from error
+            split, image = (row.get(str(column), "").strip() for column in columns)
+            yield split, (number, image)
+
+
+def _json_rows(files: Files, key: str) -> Iterator[tuple[str, Line]]:
+    try:
+        content = json.loads(files.read(key, MOST_BYTES_FOR_MANY_IMAGES))
+    except (ValueError, RecursionError) as error:
+        raise LabelError(f"not valid JSON: {error}", key) from error
+    for word, names in content.items() if isinstance(content, dict) else ():
+        if isinstance(names, list):
+            yield from ((word, (1, name)) for name in names if isinstance(name, str))
