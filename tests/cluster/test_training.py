@@ -34,9 +34,12 @@ def test_two_workers_on_s3_end_with_the_same_weights_whether_or_not_one_is_kille
     gate.hold()
     with ThreadPoolExecutor() as pool:
         training = pool.submit(roadsight.train, s3_scenes, s3_prefix, num_workers=2, **settings)
-        gate.wait_for_workers(2, training.running)[1].kill()
+        workers = gate.wait_for_workers(2, training.running)
+        hosts = {item.laddr.ip for worker in workers for item in worker.net_connections() if item.status == "LISTEN"}
+        workers[1].kill()
         assert training.result().worker_weights == (first, first)
     assert gate.take_steps() == 2 * (16 + 4)
+    assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     assert roadsight.load(f"{s3_prefix}/model", blocks=gate.blocks, backend="torch").classes == ("car", "truck")
     assert any("tfevents" in key for key in open_store(s3_prefix).versions())
 

@@ -15,6 +15,7 @@ from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.results import StudyPlan
 from roadsight.studies.study import load_study
 from roadsight.studies.sweep import Sweep
+from roadsight.training.heartbeat import beating
 from roadsight.training.run import Progress
 from tests.dashboard.support import MARKUP, SWEEP_FIELDS, text_of, work_of
 
@@ -84,6 +85,8 @@ def test_silent_work_can_be_resumed_and_busy_work_cannot(start, study, jobs, mon
     assert "not running as a job" in client.post("/stop/team/study").json()["detail"]
     monkeypatch.setattr(time, "time", lambda: later)
     assert work_of(client, "team/study").state == "interrupted"
+    with beating(open_store(study)):
+        assert "still running" in client.post("/resume/team/study").json()["detail"]
     assert "starting" in text_of(client.post("/resume/team/study"))
     assert load_study(study / "definition.yaml", {}, {}) == plan.study
     assert client.post("/resume/team/study").status_code == 400

@@ -60,6 +60,7 @@ def ablate(
     from roadsight.studies.results import StudyPlan, StudyResult
     from roadsight.studies.runner import run_study
     from roadsight.studies.study import load_study
+    from roadsight.training.heartbeat import beating
 
     given = _given(data=data, format=format, promote=promote, changes=changes, design=design, seeds=seeds)
     given |= _given(max_latency_ms=max_latency_ms, predictions=predictions and {_PRESENT: os.fspath(predictions)})
@@ -70,7 +71,7 @@ def ablate(
     catalog = _registry(checked, registry)
     dataset, store = _open(checked, data, out)
     claim(store, STUDY_FILES, [StudyPlan, StudyResult])
-    with launching(resources, use_ray) as launcher:
+    with beating(store), launching(resources, use_ray) as launcher:
         result = run_study(checked, dataset, store, launcher, block_file, on_progress)
     write_report(result, dataset, store)
     return _promoted(result, checked.promote, catalog, dataset, block_file, store)
@@ -113,8 +114,9 @@ def tune(
     from roadsight.cluster.tuning import run_trials
     from roadsight.studies.sampling import Sampling
     from roadsight.studies.search import Search
+    from roadsight.training.heartbeat import beating
 
-    with launching_on_ray(resources) as launcher:
+    with beating(store), launching_on_ray(resources) as launcher:
         search = Search(checked, dataset, store, launcher, block_file)
         if search.trials_left:
             run_trials(search, launcher.crew)

@@ -103,13 +103,11 @@ class Crew:
         return None
 
     def _fit(self, shape: Shape, crew: int) -> None:
-        from ray.train.torch import TorchConfig
         from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 
         from roadsight.cluster.trainer import LeanTrainer, NoProcessGroup
 
         use_gpu = self._demand.team.device == "cuda"
-        group = TorchConfig("nccl" if use_gpu else "gloo", timeout_s=lane.COLLECTIVE_TIMEOUT.seconds)
         threads = self._threads or shape.cpus
         brief = lane.Brief(desk=self.desk, crew=crew, shape=shape, threads=threads, at_once=self._at_once)
         # Threads that outnumber their CPUs must sleep as they wait, or they slow each other tenfold.
@@ -119,7 +117,7 @@ class Crew:
             LeanTrainer(
                 lane.work,  # type: ignore[arg-type]
                 train_loop_config=dict(brief),
-                torch_config=group if shape.workers > 1 else NoProcessGroup(),
+                torch_config=NoProcessGroup(shares_gpus=shape.workers > 1),
                 scaling_config=ScalingConfig(
                     num_workers=shape.lanes * shape.workers, use_gpu=use_gpu, resources_per_worker={"CPU": shape.cpus}
                 ),

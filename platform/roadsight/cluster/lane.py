@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 import threading
 from collections.abc import Iterator
 from datetime import timedelta
@@ -13,7 +14,7 @@ from data_connectors.errors import StorageError
 from roadsight.cluster.shape import Shape
 from roadsight.training.run import Job, Run, RunPlan
 
-COLLECTIVE_TIMEOUT = timedelta(hours=4)  # the other workers wait this long while the first one validates
+_COLLECTIVE_TIMEOUT = timedelta(hours=4)  # the other workers wait this long while the first one validates
 
 
 class Brief(TypedDict):
@@ -34,9 +35,10 @@ def work(brief: Brief) -> None:
     threading.Thread(target=_end_with, args=[brief["desk"]], daemon=True).start()
     shape = brief["shape"]
     lane, rank = divmod(get_context().get_world_rank(), shape.workers)
-    if shape.lanes > 1 and shape.workers > 1:
-        _leave_the_other_lanes(lane, rank, shape.workers)
-    train(_rounds(brief, lane, rank), Worker(get_device(), brief["threads"], rank, shape.workers), brief["at_once"])
+    device = get_device()
+    if shape.workers > 1:
+        _join_lane(lane, rank, shape.workers, "nccl" if device.type == "cuda" else "gloo")
+    train(_rounds(brief, lane, rank), Worker(device, brief["threads"], rank, shape.workers), brief["at_once"])
 
 
 def _rounds(brief: Brief, lane: int, rank: int) -> Iterator[list[Job]]:
@@ -56,15 +58,29 @@ def _end_with(desk: Any) -> None:
     os._exit(1)
 
 
-def _leave_the_other_lanes(lane: int, rank: int, workers: int) -> None:
-    """Ray Train puts all workers in one process group. Each lane needs its own as the default."""
+def _join_lane(lane: int, rank: int, workers: int, backend: str) -> None:
+    """Each lane has a process group of its own. They all meet at one store, which the very first worker holds."""
+    from ray.train.collective import broadcast_from_rank_zero
     from torch import distributed
-    from torch._C._distributed_c10d import PrefixStore
 
-    backend = distributed.get_backend()
-    store = PrefixStore(f"lane-{lane}", distributed.distributed_c10d._get_default_store())
-    distributed.destroy_process_group()
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=COLLECTIVE_TIMEOUT)
+    if lane == rank == 0:
+        # PyTorch's own socket would listen on every interface.
+        host = ray.util.get_node_ip_address()
+        listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        port = listener.getsockname()[1]
+        store = distributed.TCPStore(
+            host,
+            port,
+            is_master=True,
+            timeout=_COLLECTIVE_TIMEOUT,
+            wait_for_workers=False,
+            master_listen_fd=listener.detach(),
+        )
+        broadcast_from_rank_zero((host, port))
+    else:
+        store = distributed.TCPStore(*broadcast_from_rank_zero(("", 0)), timeout=_COLLECTIVE_TIMEOUT)
+    own = distributed.PrefixStore(f"lane-{lane}", store)
+    distributed.init_process_group(backend, store=own, rank=rank, world_size=workers, timeout=_COLLECTIVE_TIMEOUT)
 
 
 def _require_shared_storage(run: Run) -> None:

@@ -3,6 +3,7 @@
 Even an idle Ray process wakes 150 times a second, and each waking holds up all the threads of a training step.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from ray._private.worker import get_dashboard_url
@@ -26,12 +27,19 @@ class LeanTrainer(TorchTrainer):
         return super()._initialize_and_run_controller(scaling_policy=policy, **settings)
 
 
+@dataclass
 class NoProcessGroup(TorchConfig):
-    """For workers that each train alone. PyTorch's rendezvous would also open a port on every interface."""
+    """Lanes make their own. Ray's would hold all workers, and its rendezvous would listen on every interface."""
+
+    shares_gpus: bool = False  # NCCL needs a node's workers to see each other's
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return Backend
+        return _SharedGpus if self.shares_gpus else Backend
+
+
+class _SharedGpus(Backend):
+    share_cuda_visible_devices = True
 
 
 class _Unreserved(FixedScalingPolicy):

@@ -16,6 +16,7 @@ from roadsight.errors import RoadsightError
 from roadsight.studies.experiment import DEFINITION_FILE, SYNTHETIC, Experiment
 from roadsight.studies.ledger import SweepResult
 from roadsight.studies.sweep import Sweep
+from roadsight.training.heartbeat import is_beating
 from roadsight.training.launch import Resources
 from roadsight.training.outputs import write_own
 from roadsight.training.run import Failure
@@ -70,7 +71,8 @@ class Control:
     def resume(self, key: str) -> None:
         with self._lock:
             work = self._board.fresh_view().work(key)
-            if work.is_active or (work.job and work.job.is_active):
+            is_only_quiet = work.state == "interrupted" and is_beating(self._board.store.child(key))
+            if work.is_active or is_only_quiet or (work.job and work.job.is_active):
                 raise RoadsightError(f"'{work.name}' is still running")
             launch, ledger = work.folder.launch, work.ledger
             if ledger:  # not the file that it was started from: the command line may have changed the work since
