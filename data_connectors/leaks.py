@@ -21,7 +21,7 @@ from data_connectors.records import Columns, strings, text
 from data_connectors.signatures import Signatures
 
 _MAX_GROUP_FRACTION = 0.8
-_MAX_BITS_OF_COPY = 24
+MAX_BITS_OF_COPY = 24
 _MAX_BITS_OF_MIRROR = 10  # whatever the labels say: no still camera gives a mirrored frame
 
 
@@ -86,7 +86,7 @@ def copy_pairs(columns: Columns, wanted: Signatures, among: Signatures) -> Itera
     suspects = [by_layout.take(places + step, mode="clip") for step in (-1, 0, 1)]
     for others in (nearest(wanted.hashes, oriented)[0] % count, *suspects):
         bits = different_bits(wanted.hashes, oriented.reshape(ORIENTATIONS, count, -1)[:, others])
-        is_close = (bits.min(axis=0) <= _MAX_BITS_OF_COPY) & (wanted.rows != among.rows[others])
+        is_close = (bits.min(axis=0) <= MAX_BITS_OF_COPY) & (wanted.rows != among.rows[others])
         for place in np.flatnonzero(is_close).tolist():
             row, other = wanted.rows.item(place), among.rows.item(others[place])
             orientation = int(bits[:, place].argmin())

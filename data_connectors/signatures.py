@@ -55,12 +55,12 @@ def signatures_of(store: Store, columns: Columns) -> Signatures:
         if len(missing) >= _MIN_IMAGES_ANNOUNCED:
             _log.info("Comparing %d images, to keep copies out of different splits. This is done once", len(missing))
         with ThreadPoolExecutor(_MAX_THREADS) as pool:  # decoding releases the interpreter's lock
-            known |= zip(missing, pool.map(lambda file: _sign(store, *file), missing), strict=True)
+            known |= zip(missing, pool.map(lambda file: sign(store, *file), missing), strict=True)
         cache.save({file: known[file] for file in files})
     return Signatures.of(rows, [known[file] for file in files])
 
 
-def _sign(store: Store, key: str, version: str) -> bytes:
+def sign(store: Store, key: str, version: str) -> bytes:
     try:
         return signature(decode(read_cached(store, key, version))) or b""
     except ImageError:

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import roadsight
 from data_connectors.images import encode_jpeg
@@ -21,7 +22,7 @@ def frames(folder, numbers, seed=0):
     for number in numbers:
         rng = np.random.default_rng([seed, number])
         box = (*rng.integers(0, 20, 2), *rng.integers(30, 64, 2))
-        picture = encode_jpeg(rng.integers(256, size=(8, 8, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1))
+        picture = encode_jpeg(rng.integers(256, size=(16, 16, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1))
         write_files(folder, {f"img{number}.jpg": picture, f"img{number}.xml": voc_xml(("car", *box))})
     return folder
 
@@ -77,6 +78,18 @@ def test_trained_on_images_are_left_out_under_any_name(run, own, tmp_path, cli):
     text = cli("evaluate", run.model, "--data", tmp_path, "--backend", "torch")
     assert text.startswith("11 images")
     assert "Left out as training data: 14 images" in text
+
+
+def test_a_resized_and_mirrored_copy_is_left_out_and_another_frame_of_its_camera_is_not(card, own, tmp_path):
+    for record in open_dataset(own).records:
+        ((x1, y1, x2, y2),) = 2 * record.boxes
+        for name, box in (("copy", (128 - x2, y1, 128 - x1, y2)), ("later", (1, 1, 20, 20))):
+            stem = f"val/{name}-{record.key.removesuffix('.jpg')}"
+            write_files(tmp_path, {f"{stem}.xml": voc_xml(("car", *box))})
+            with Image.open(own / record.key) as picture:
+                ImageOps.mirror(picture.resize((128, 128))).save(tmp_path / f"{stem}.jpg", quality=70)
+    keys = scored(card, tmp_path)
+    assert [sum(name in key for key in keys) for name in ("copy", "later")] == [20 - 14, 20]
 
 
 def test_trained_on_images_are_counted_where_they_are_asked_for(run, own, cli):

@@ -119,7 +119,7 @@ def _held_out_and_new(lineage: Lineage, records: Sequence[Record], seen: Seen) -
         return held_out
     learnt = {record.group for record in records if record.key in seen.trained}
     learnt -= {record.group for record in records if record.key in held_out}
-    others = (record for record in records if record.split != "test" and record.key not in seen.trained)
+    others = (record for record in records if record.split in ("train", "val") and record.key not in seen.trained)
     return held_out | {record.key for record in others if record.group not in learnt}
 
 

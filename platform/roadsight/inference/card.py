@@ -49,10 +49,11 @@ class DataOrigin(Frozen):
 
 
 class ImageDigests(Frozen):
-    """The start of each image file's SHA-256, with spaces between."""
+    """Each text has a word for each image. Training includes that of the model that the run started from."""
 
-    trained: str  # by the model's run, or by the one that it started from
+    trained: str  # the start of the file's SHA-256
     validated: str
+    trained_pictures: str = ""  # the perceptual hash and the two keys of the boxes' layout, between commas
     dataset_size: int  # in images
 
 

@@ -9,13 +9,14 @@ from typing import Literal, NamedTuple, Self
 from data_connectors.dataset import Dataset
 from data_connectors.framing import Framing
 from data_connectors.order import Pace
+from data_connectors.records import Records
 from data_connectors.storage import Store
 from data_connectors.stream import SampleStream
 from model_defs.user_blocks import BlockFile
 from roadsight.documents import Frozen, Stored
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
-from roadsight.evaluation.seen_images import digests_of
+from roadsight.evaluation.seen_images import digests_of, pictures_of
 from roadsight.inference.card import Blueprint, DataOrigin, ImageDigests, StoredModel
 from roadsight.training.config import TrainConfig
 
@@ -162,14 +163,19 @@ class Run:
 
     def image_digests(self, steps: int) -> ImageDigests:
         """A short run on a large set has drawn only some images, and no others are read for this."""
-        stream, store = self.stream(), self.dataset.store
+        stream, dataset = self.stream(), self.dataset
         turns = min(stream.order.turns(steps * self.plan.batch - 1).stop, len(stream.records))
-        trained = set(digests_of(store, [stream.records[image] for image in stream.order.images_at(range(turns))]))
+        rows = dataset.split("train").rows[stream.order.images_at(range(turns))]
+        files = set(digests_of(dataset.store, Records(dataset.columns, rows)))
+        pictures = set(pictures_of(dataset, rows))
         if self.start and (lineage := self.start.card.lineage) and lineage.images:
-            trained.update(lineage.images.trained.split())
-        validated = digests_of(store, self.dataset.split("val"))
+            files.update(lineage.images.trained.split())
+            pictures.update(lineage.images.trained_pictures.split())
         return ImageDigests(
-            trained=" ".join(sorted(trained)), validated=" ".join(validated), dataset_size=len(self.dataset.records)
+            trained=" ".join(sorted(files)),
+            validated=" ".join(digests_of(dataset.store, dataset.split("val"))),
+            trained_pictures=" ".join(sorted(pictures)),
+            dataset_size=len(dataset.records),
         )
 
     def is_finished(self) -> bool:
