@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from data_connectors.cleaning import CleanImage
+from data_connectors.errors import LabelError
 from data_connectors.formats.common import Reading
 from data_connectors.formats.files import Files
 from data_connectors.formats.pairs import split_by_lists
@@ -26,13 +27,20 @@ def settle_splits(files: Files, images: Sequence[CleanImage], reading: Reading) 
 
 def leave_out_strays(images: Sequence[CleanImage], reading: Reading) -> None:
     """Images beside a train split may be held out under any name, so they are not trained on."""
+    sizes = Counter(image.split for image in images)
+    if not sizes["train"]:
+        return
     strays = [image for image in images if image.split is None]
-    if len(strays) <= sum(image.split == "train" for image in images):  # else `train` may be a kind of vehicle
-        for image in strays:
-            image.split = "unlisted"
-            reading.note("image in no split", image.key, "it lies outside train; not used")
-    elif strays and any(image.split == "train" for image in images):
-        reading.note("image in no split", strays[0].key, f"{len(strays)} images outside train are trained on too")
+    labelled = [image.key for image in strays if image.source]
+    if len(labelled) > sizes["train"] and not sizes["val"] + sizes["test"]:  # `train` may be a kind of vehicle
+        cause = (
+            f"{len(labelled)} labelled images lie outside train, which has {sizes['train']}. "
+            "Call their folder val or test to hold them out, or rename train if it is no split"
+        )
+        reading.refuse(LabelError(cause, labelled[0]))
+    for image in strays:
+        image.split = "unlisted"
+        reading.note("image in no split", image.key, "it lies outside train; not used")
 
 
 def _apply_lists(files: Files, images: Sequence[CleanImage], reading: Reading) -> None:

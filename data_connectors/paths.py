@@ -8,6 +8,7 @@ from collections.abc import Collection
 # An image that is listed twice stays in the later of these: never in train, and in val where test repeats it.
 # In the end eval becomes val, or test if there is a val too.
 SPLITS = ("unlisted", "train", "eval", "test", "val")
+LIST_SUFFIXES = (".txt", ".lst", ".list")
 
 _SPLIT_WORDS = {split: split for split in SPLITS} | {
     "training": "train",

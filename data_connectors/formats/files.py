@@ -7,7 +7,7 @@ from functools import cached_property
 
 from data_connectors.errors import LabelError
 from data_connectors.images import SUFFIXES, is_image
-from data_connectors.paths import fold, folder_of, stem, tails, without_suffix
+from data_connectors.paths import LIST_SUFFIXES, fold, folder_of, stem, tails, without_suffix
 from data_connectors.storage import Store, numbered_lines
 
 MOST_BYTES_FOR_ONE_IMAGE = 16 << 20
@@ -16,7 +16,7 @@ HEAD_BYTES = 65_536
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".json", ".xml", ".mat")
 
-_RELEVANT = (*SUFFIXES, *DESCRIPTION_SUFFIXES, ".txt", ".names", ".labels", ".csv", "seqinfo.ini")
+_RELEVANT = (*SUFFIXES, *DESCRIPTION_SUFFIXES, *LIST_SUFFIXES, ".names", ".labels", ".csv", "seqinfo.ini")
 _FEW_FILES = 16
 _LAST_CHARACTER = chr(0x10FFFF)
 

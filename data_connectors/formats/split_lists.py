@@ -13,6 +13,7 @@ from data_connectors.formats.pairs import text_label_file
 from data_connectors.formats.split_tables import split_tables
 from data_connectors.images import is_image
 from data_connectors.paths import (
+    LIST_SUFFIXES,
     file_name,
     fold,
     folder_of,
@@ -74,7 +75,7 @@ class SplitLists:
     def _by_folder(self) -> Iterator[list[tuple[str, str]]]:
         """Each folder's lists and their splits. Of `val.txt`, `val_list.txt` and `car_val.txt`, the first counts."""
         ranked: dict[str, dict[str, list[tuple[int, str]]]] = defaultdict(lambda: defaultdict(list))
-        for key in self._files.ending(".txt", ".csv"):
+        for key in self._files.ending(*LIST_SUFFIXES, ".csv"):
             name = stem(key)
             if not (_OTHER_TASKS.search(key) or self._is_label_file(key)):
                 trainval = "train" if name.lower() == "trainval" else None
@@ -97,7 +98,7 @@ class SplitLists:
 
     def _is_list(self, key: str, split: str) -> bool:
         """A file with a less plain name than `val.txt` may be anything, such as a log."""
-        if split_name(stem(key)) and key.lower().endswith(".txt"):
+        if split_name(stem(key)) and key.lower().endswith(LIST_SUFFIXES):
             return True
         try:
             return self._names_images(key, split, self._files.lines(key))

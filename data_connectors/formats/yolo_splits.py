@@ -9,7 +9,7 @@ from data_connectors.formats.files import Files
 from data_connectors.formats.split_lists import Members, SplitLists
 from data_connectors.formats.yolo_description import Description
 from data_connectors.images import is_image
-from data_connectors.paths import fold, named_split, own_folders, path_parts, split_name, tails
+from data_connectors.paths import LIST_SUFFIXES, fold, named_split, own_folders, path_parts, split_name, tails
 
 _PRECEDENCE = ("train", "val", "eval", "test", "unlisted")  # of splits whose paths lead to the same folder
 
@@ -55,7 +55,7 @@ def described_splits(files: Files, reading: Reading, lists: SplitLists, descript
         reading.note("image in two splits", source, "train and val are the same images; split afresh")
         del members["val"]
     for place in found:
-        if place.split == "train" and not place.path.lower().endswith(".txt"):
+        if place.split == "train" and not place.path.lower().endswith(LIST_SUFFIXES):
             for split, images in _held_out_within(place.images, members).items():
                 members["train"] -= images
                 members.setdefault(split, set()).update(images)
@@ -80,13 +80,13 @@ def _swallows(place: _Place, other: _Place) -> bool:
     if place.images == other.images:
         return _PRECEDENCE.index(place.split) > _PRECEDENCE.index(other.split)
     # A list may pick images from the train folder.
-    return place.images > other.images and not (place.split == "train" and other.path.lower().endswith(".txt"))
+    return place.images > other.images and not (place.split == "train" and other.path.lower().endswith(LIST_SUFFIXES))
 
 
 def _images_at(files: Files, lists: SplitLists, root: str, path: str, split: str) -> tuple[set[str], bool]:
     """The images in a folder or in a text file of paths, and whether the folder is a guess."""
     for dropped, tail in enumerate(_likely_places(path)):
-        if tail.lower().endswith(".txt") and (listing := files.find(root + tail)):
+        if tail.lower().endswith(LIST_SUFFIXES) and (listing := files.find(root + tail)):
             return lists.read(listing, split), False
         if keys := set(files.images_under(f"{root}{tail}/" if tail else root)):
             return keys, dropped > 0

@@ -139,6 +139,12 @@ def test_images_beside_train_are_not_trained_on(tmp_path):
     assert kinds(dataset) == {"image in no split": 1}
 
 
+def test_a_train_folder_with_few_of_the_images_is_refused_unless_another_split_confirms_it(tmp_path):
+    with pytest.raises(DataError, match="3 labelled images lie outside train, which has 2"):
+        open_dataset(darknet(tmp_path, ["train/0", "train/1", "blind/2", "blind/3", "blind/4"]))
+    assert len(open_dataset(darknet(tmp_path, ["val/5"])).split("train")) == 2
+
+
 def test_a_folder_around_the_splits_does_not_overrule_them(tmp_path):
     assert held_out(open_dataset(darknet(tmp_path, ["eval/train/0", "eval/val/1"]))) == {"eval/val/1": "val"}
 
@@ -164,6 +170,7 @@ def test_a_coco_file_that_is_named_as_held_out_is_not_trained_on(tmp_path, name,
         {"autosplit_train.txt": "./images/1.jpg\n./images/2.jpg", "autosplit_val.txt": "./images/0.jpg"},
         {"data.yaml": "names: [car]\ntrain: images\nval: images", "autosplit_val.txt": "./images/0.jpg"},
         {"splits/cars_val.txt": "0", "test_log.txt": "all is well", "images/val7.txt": ROW},
+        {"val.lst": "images/0.jpg"},
         {"val.csv": "file,weather\n0.jpg,rain"},
         {"meta.csv": "\ufeffFile;Weather;Split\r\n0.jpg;rain;Validation\r\n1.jpg;;train\r\n2.jpg;;train"},
         {"splits.json": '{"seed": 1, "train": ["1.jpg", "2"], "val": ["images/0.jpg"]}'},
