@@ -133,6 +133,19 @@ def test_a_split_that_is_mostly_a_leak_is_refused_and_can_be_made_afresh(given):
     assert not check(relabel(dataset, LabelConfig(resplit=True))).twins
 
 
+def test_a_test_folder_that_repeats_the_training_images_is_refused(tmp_path):
+    for number in range(10):
+        write_files(tmp_path, shot(f"train/img{number}", number) | shot(f"test/other{number}", number))
+    with pytest.raises(RoadsightError, match="leaks: 8 of 8 training images"):
+        trained_on(open_dataset(tmp_path))
+
+
+def test_a_picture_that_fills_most_of_a_set_is_not_on_both_sides(tmp_path):
+    for number in range(20):
+        write_files(tmp_path, shot(number, number if number < 4 else 99))
+    assert trained_on(open_dataset(tmp_path)) == {f"{number}.jpg" for number in range(4)}
+
+
 def test_one_picture_many_times_over_still_trains(tmp_path, warnings):
     for number in range(10):
         write_files(tmp_path, shot(number, 0))

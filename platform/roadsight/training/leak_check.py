@@ -34,14 +34,15 @@ def without_leaks(original: Dataset, dataset: Dataset, keep_leaks: bool) -> tupl
         searched[search] = find_leaks(compared, signatures_of(dataset.store, compared))
     leaks, training = searched[search], len(dataset.split("train"))
 
-    are_most_copies = 2 * len(leaks.copies) > training
-    if are_most_copies and dataset.has_own_split and not keep_leaks:
+    has_own_test = np.array_equal(columns.splits == b"test", original.columns.splits == b"test")
+    given = [pair for pair in leaks.copies if dataset.has_own_split or (has_own_test and pair.other_split == "test")]
+    if 2 * len(given) > training and not keep_leaks:
         del searched[search]
         raise RoadsightError(
             f"the split of {dataset.store.address} leaks: {_copies(leaks, training)}. {_RESPLIT}, "
             "and `labels: {keep_leaks: true}` trains on the split as it is"
         )
-    is_kept = keep_leaks or are_most_copies  # where our own split could not part them, no split can
+    is_kept = keep_leaks or len(leaks.copies) == training  # no split can part the copies of a single picture
     warnings = tuple(_warnings(dataset, leaks, is_kept))
     if is_new:
         for warning in warnings:
