@@ -29,18 +29,28 @@ def split_tables(files: Files) -> Iterator[tuple[str, dict[str, list[Line]]]]:
 
 
 def _csv_rows(files: Files, key: str) -> Iterator[tuple[str, Line]]:
-    header = next(iter(files.head(key).decode("utf-8-sig", "replace").strip().lower().splitlines()), "")
-    separator = max(",;\t", key=header.count)
-    headings = [heading.strip(' "') for heading in header.split(separator)]
-    columns = [next((name for name in names if name in headings), None) for names in (_SPLIT_COLUMNS, _IMAGE_COLUMNS)]
-    if all(columns):
-        for number, line in files.lines(key)[1:]:
-            try:
-                row = dict(zip(headings, next(csv.reader([line], delimiter=separator)), strict=False))
-            except csv.Error as error:
-                raise LabelError(str(error), f"{key}:{number}") from error
-            split, image = (row.get(str(column), "").strip() for column in columns)
-            yield split, (number, image)
+    if not (header := _header(files.head(key).decode("utf-8-sig", "replace"))):
+        return
+    separator, split_column, image_column = header
+    for number, line in files.lines(key):  # a title or a heading names no split
+        try:
+            row = next(csv.reader([line], delimiter=separator))
+        except csv.Error as error:
+            raise LabelError(str(error), f"{key}:{number}") from error
+        if len(row) > max(split_column, image_column):
+            yield row[split_column].strip(), (number, row[image_column].strip())
+
+
+def _header(start: str) -> tuple[str, int, int] | None:
+    """The separator, and the columns of the split and of the image. Titles may stand above the headings."""
+    for line in start.lower().splitlines():
+        separator = max(",;\t", key=line.count)
+        headings = [heading.strip(' "') for heading in line.split(separator)]
+        splits = [headings.index(name) for name in _SPLIT_COLUMNS if name in headings]
+        images = [headings.index(name) for name in _IMAGE_COLUMNS if name in headings]
+        if splits and images:
+            return separator, splits[0], images[0]
+    return None
 
 
 def _json_rows(files: Files, key: str) -> Iterator[tuple[str, Line]]:
