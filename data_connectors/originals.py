@@ -13,7 +13,10 @@ _CHANGE = (
     r"|rot(?:ated?|ation)?|copy|orig(?:inal)?)"
 )
 # Words that may also describe a video, as in `cam1_dark_007`, count only at the very end.
-_LOOK = r"(?:blur(?:red)?|bright(?:er|ness)?|dark(?:er)?|nois[ey]|gr[ae]y(?:scale)?|contrast|crop(?:ped)?|hsv|gamma)"
+_LOOK = (
+    r"(?:blur(?:red)?|bright(?:er|ness)?|dark(?:er)?|nois[ey]|gr[ae]y(?:scale)?|contrast|crop(?:ped)?|hsv|gamma"
+    r"|(?:shear|zoom|shift|sharpen|jitter)(?:ed)?|(?:scale|resize|translate)d?|cutout)"
+)
 _SUFFIX = re.compile(rf"(?:[ _.-]+|(?<=[0-9]))(?:{_CHANGE}(?:[ _-]{{0,2}}[0-9]+)?|{_LOOK}[0-9]*)$", re.IGNORECASE)
 _PREFIX = re.compile(rf"^{_CHANGE}(?:[0-9]+|_[0-9]+(?=_[a-z].*[0-9])| of)?[ _-]+", re.IGNORECASE)
 _FOLDER = re.compile(rf"(?<![^/]){_CHANGE}s?[0-9]*/", re.IGNORECASE)

@@ -51,6 +51,7 @@ def assert_kept_together(root, families):
         ["img{}", "img{}_flip"],
         ["img{}_aug0", "img{}_aug1", "img{}_aug_2"],
         ["img{}", "img{} (1)", "img{} - Copy", "flipped_img{}", "img{}_cutout", "augmented/img{}"],
+        ["img{}_sheared", "img{}_zoom"],
         ["img{}_jpg.rf.a1", "img{}_jpg.rf.b2"],
         *([f"{form}{frame}" for frame in range(8)] for form in ("clip{}_", "{}_", "c{}_frame", "{}/")),
     ],
