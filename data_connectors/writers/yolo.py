@@ -42,4 +42,4 @@ def _rows(record: Record, chosen: Mask) -> bytes:
     fractions = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]]).tolist()
     marks = [f" {DIFFICULT_MARK}" * (place in record.difficult) for place in np.flatnonzero(chosen).tolist()]
     rows = zip(record.labels[chosen].tolist(), fractions, marks, strict=True)
-    return "".join("{} {:.9g} {:.9g} {:.9g} {:.9g}{}\n".format(label, *box, mark) for label, box, mark in rows).encode()
+    return "".join(f"{label} {x:.9g} {y:.9g} {w:.9g} {h:.9g}{mark}\n" for label, (x, y, w, h), mark in rows).encode()

@@ -61,14 +61,14 @@ def _end_with(desk: Any) -> None:
 def _join_lane(lane: int, rank: int, workers: int, backend: str) -> None:
     """Each lane has a process group of its own. They all meet at one store, which the very first worker holds."""
     from ray.train.collective import broadcast_from_rank_zero
-    from torch import distributed
+    from torch.distributed import PrefixStore, TCPStore, init_process_group  # type: ignore[attr-defined]
 
     if lane == rank == 0:
         # PyTorch's own socket would listen on every interface.
         host = ray.util.get_node_ip_address()
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         port = listener.getsockname()[1]
-        store = distributed.TCPStore(
+        store = TCPStore(
             host,
             port,
             is_master=True,
@@ -78,9 +78,10 @@ def _join_lane(lane: int, rank: int, workers: int, backend: str) -> None:
         )
         broadcast_from_rank_zero((host, port))
     else:
-        store = distributed.TCPStore(*broadcast_from_rank_zero(("", 0)), timeout=_COLLECTIVE_TIMEOUT)
-    own = distributed.PrefixStore(f"lane-{lane}", store)
-    distributed.init_process_group(backend, store=own, rank=rank, world_size=workers, timeout=_COLLECTIVE_TIMEOUT)
+        host, port = broadcast_from_rank_zero(("", 0))
+        store = TCPStore(host, port, timeout=_COLLECTIVE_TIMEOUT)
+    own = PrefixStore(f"lane-{lane}", store)
+    init_process_group(backend, store=own, rank=rank, world_size=workers, timeout=_COLLECTIVE_TIMEOUT)
 
 
 def _require_shared_storage(run: Run) -> None:
