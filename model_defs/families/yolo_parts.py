@@ -16,6 +16,7 @@ from model_defs.blocks.csp import C3, Bottleneck, C2f
 from model_defs.blocks.deformable import DeformableConv
 from model_defs.blocks.large_kernel import ConvNeXtBranch, HorNetBranch
 from model_defs.blocks.pooling import SPPF, SPPCSPCGroup
+from model_defs.blocks.stem import StemConv
 from model_defs.heads.box_coding import BoxCoding
 from model_defs.necks.darknet import YoloV4Neck, tiny_neck, yolov3_neck
 from model_defs.necks.nhn import NHN
@@ -107,5 +108,5 @@ def _yolov5_backbone(spec: ModelSpec) -> nn.Module:
         shrink = nn.Identity() if stride == first else conv3x3(spec.channels(stride // 2), width, 3, 2)
         return nn.Sequential(shrink, _csp(spec)(width, width, spec.repeats(repeats), partial(residual, conv=inner)))
 
-    stem = ConvNormAct(3, spec.channels(first), kernel=6, stride=first)
+    stem = ConvNormAct(3, spec.channels(first), kernel=6, stride=first, conv=StemConv)
     return StagedBackbone(stem, {stride: stage(stride, repeats) for stride, repeats in _YOLOV5_REPEATS.items()})
