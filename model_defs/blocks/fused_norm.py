@@ -36,35 +36,64 @@ class NormSiLU(nn.BatchNorm2d):
 
 
 class _Fused(torch.autograd.Function):
+    """Each pass is a custom operator, which torch.compile leaves whole while it fuses the layers in between."""
+
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, momentum: float, eps: float
     ) -> Tensor:
-        rows, groups, blocks, parts = _sizes(x)
-        partial, moments = weight.new_empty(2, parts, len(weight)), weight.new_empty(2, len(weight))
-        y = torch.empty_like(x)
-        _sum_moments[blocks, parts](x, partial, rows, groups)
-        _finish_moments[groups,](partial, moments, mean, variance, float(momentum), eps, rows, groups, parts)
-        _normalise[blocks * triton.cdiv(rows, _ROWS.value),](x, y, moments, weight, bias, rows, groups)
+        y, moments = _forward(x, weight, bias, mean, variance, momentum, eps)
         ctx.save_for_backward(x, moments, weight, bias)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, moments, weight, bias = ctx.saved_tensors
-        rows, groups, blocks, parts = _sizes(x)
-        _, channels, height, width = x.shape
-        # The gradient of a concatenation is a slice of its channels, which is read where it lies.
-        pitch = dy.stride(3)
-        if dy.stride() != (height * width * pitch, 1, width * pitch, pitch) or pitch % _GROUP.value:
-            dy, pitch = torch.empty_like(x).copy_(dy), channels
-        partial = weight.new_empty(2, parts, channels)
-        dbias, dweight, dx = torch.empty_like(bias), torch.empty_like(weight), torch.empty_like(x)
-        inputs, sizes = (x, dy, moments, weight, bias), (rows, groups, pitch // _GROUP.value)
-        _sum_gradients[blocks, parts](*inputs, partial, *sizes)
-        _finish_gradients[groups,](partial, dbias, dweight, groups, parts)
-        _input_gradient[blocks * triton.cdiv(rows, _ROWS.value),](*inputs, dbias, dweight, dx, *sizes)
+        dx, dweight, dbias = _backward(dy, *ctx.saved_tensors)
         return dx, dweight, dbias, None, None, None, None
+
+
+@torch.library.custom_op("roadsight::norm_silu", mutates_args=("mean", "variance"))
+def _forward(
+    x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, momentum: float, eps: float
+) -> tuple[Tensor, Tensor]:
+    rows, groups, blocks, parts = _sizes(x)
+    partial = weight.new_empty(2, parts, len(weight))
+    y, moments = _forward_outputs(x, weight)
+    _sum_moments[blocks, parts](x, partial, rows, groups)
+    _finish_moments[groups,](partial, moments, mean, variance, float(momentum), eps, rows, groups, parts)
+    _normalise[blocks * triton.cdiv(rows, _ROWS.value),](x, y, moments, weight, bias, rows, groups)
+    return y, moments
+
+
+@torch.library.custom_op("roadsight::norm_silu_backward", mutates_args=())
+def _backward(dy: Tensor, x: Tensor, moments: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    rows, groups, blocks, parts = _sizes(x)
+    _, channels, height, width = x.shape
+    # The gradient of a concatenation is a slice of its channels, which is read where it lies.
+    pitch = dy.stride(3)
+    if dy.stride() != (height * width * pitch, 1, width * pitch, pitch) or pitch % _GROUP.value:
+        dy, pitch = torch.empty_like(x).copy_(dy), channels
+    partial = weight.new_empty(2, parts, channels)
+    dx, dweight, dbias = _backward_outputs(dy, x, moments, weight, bias)
+    inputs, sizes = (x, dy, moments, weight, bias), (rows, groups, pitch // _GROUP.value)
+    _sum_gradients[blocks, parts](*inputs, partial, *sizes)
+    _finish_gradients[groups,](partial, dbias, dweight, groups, parts)
+    _input_gradient[blocks * triton.cdiv(rows, _ROWS.value),](*inputs, dbias, dweight, dx, *sizes)
+    return dx, dweight, dbias
+
+
+def _forward_outputs(x: Tensor, weight: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(x), weight.new_empty(2, len(weight))
+
+
+def _backward_outputs(
+    dy: Tensor, x: Tensor, moments: Tensor, weight: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    return torch.empty_like(x), torch.empty_like(weight), torch.empty_like(bias)
+
+
+_forward.register_fake(_forward_outputs)
+_backward.register_fake(_backward_outputs)
 
 
 def _sizes(x: Tensor) -> tuple[int, int, int, int]:

@@ -6,6 +6,7 @@ from data_connectors.framing import Scaling
 from data_connectors.images import decode
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
+from data_connectors.synthetic import _vehicle
 from model_defs.anchors import published_anchors
 from model_defs.catalog import resolve
 from roadsight.evaluation.dataset_scoring import evaluate
@@ -62,7 +63,22 @@ def test_replayed_tiles_do_not_overwrite_each_other(predictors, pictures, monkey
     assert_same_objects(*([predictor.predict(frame, 0.1)] for predictor in predictors))
 
 
-@pytest.mark.parametrize("name", ["song-yolov5n+points", "zhang-yolov5n+hornet+eca+se-outside", "yolov4+scale-n"])
+def test_a_large_frames_coarser_passes_give_the_cpus_boxes(predictors, pictures):
+    frame = np.tile(np.vstack([np.hstack(pictures[row * 6 : row * 6 + 6]) for row in range(5)]), (3, 4, 1))
+    vehicle = _vehicle(0, 900, np.random.default_rng(1))
+    frame[:1400, :1800] = 90
+    frame[500 : 500 + len(vehicle), 450:1350] = vehicle
+    found, expected = ([predictor.predict(frame, 0.1)] for predictor in predictors)
+    assert_same_objects(found, expected)
+    widest = [max(item["box"][2] - item["box"][0] for item in one["detections"]) for (one,) in (found, expected)]
+    assert widest[1] > 450
+    assert widest[0] == pytest.approx(widest[1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["roadsight-n", "roadsight-s", "song-yolov5n+points", "zhang-yolov5n+hornet+eca+se-outside", "yolov4+scale-n"],
+)
 def test_every_kind_of_layer_is_replayed_in_half_precision(name):
     spec = resolve(name)
     blueprint = Blueprint(

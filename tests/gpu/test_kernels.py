@@ -15,6 +15,8 @@ from data_connectors.order import Pace
 from data_connectors.reader import open_dataset
 from data_connectors.stream import SampleStream
 from model_defs.blocks.conv import ConvNormAct
+from model_defs.blocks.csp import C3, Bottleneck
+from model_defs.blocks.stem import conv_on_patches
 from roadsight.inference.preprocessing import resize_batch
 
 WINDOWS = Framing(scaling=Scaling(factor=0.7), width=40, height=24, windows=True)
@@ -61,6 +63,31 @@ def test_the_fused_norm_equals_torchs_in_double_precision(device, shape, gradien
     found = results(layer, x, dy if gradient == "slice" else dy.contiguous())
     assert isinstance(layer.norm, NormSiLU)
     assert max(map(relative_error, found, expected)) < tolerance
+
+
+def test_the_fused_norm_compiles_as_one_graph_and_keeps_its_statistics(device):
+    from model_defs.blocks.fused_norm import fuse_norms
+
+    torch.manual_seed(0)
+    plain = C3(16, 16, 1, lambda width: Bottleneck(ConvNormAct(width, width)))
+    compiled = copy.deepcopy(plain.to(device, memory_format=torch.channels_last))
+    fuse_norms(compiled)
+    compiled.compile(fullgraph=True, backend="inductor" if device.type == "cuda" else "aot_eager")
+    x = torch.randn(2, 6, 6, 16, device=device).movedim(3, 1)
+    for model in (plain, compiled):
+        (model(x) * x).sum().backward()
+    torch.testing.assert_close(compiled.enter.conv.weight.grad, plain.enter.conv.weight.grad, rtol=0.01, atol=0.05)
+    torch.testing.assert_close(compiled.join.norm.running_var, plain.join.norm.running_var, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("stride", [2, 4])
+def test_the_stem_on_patches_is_the_plain_convolution(device, stride):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(3, 16, 6, stride, padding=2).to(device, torch.float64, memory_format=torch.channels_last)
+    x = torch.rand(2, 3, 32, 64).to(layer.weight)
+    outputs = conv_on_patches(x, layer), layer(x)
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), layer.weight) for y in outputs))
 
 
 def painted_both_ways(scenes, device, framing, samples=6, **augment):

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector
 import roadsight
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
+from data_connectors.synthetic import Scenes, generate
 from roadsight.training import scheduler
 from roadsight.training.batches import Batch, Batches
 from roadsight.training.config import TrainConfig
@@ -62,6 +63,7 @@ def assert_alike(found, expected, tolerance=0.03):
         ("yolov5n", 0.03),
         ("yolov5n+points", 0.1),
         ("roadsight-n", 0.1),
+        ("roadsight-s", 0.1),
         ("song-yolov5n", 0.03),
         ("zhang-yolov5n+se-inside+sc-yolo", 0.03),
         ("zhao-yolov4-tiny+scale-n", 0.03),
@@ -80,7 +82,7 @@ def test_muon_and_adamw_are_replayed_at_each_steps_own_rate(scenes, tmp_path, ex
 
 
 def test_a_compiled_step_follows_a_plain_one(scenes, tmp_path, exact_fp32):
-    settings = {"model": "yolov4-tiny+scale-n", **LINEAR | {"optimizer": {"name": "sgd", "learning_rate": 1e-6}}}
+    settings = {"model": "yolov5n+patches", **LINEAR | {"optimizer": {"name": "sgd", "learning_rate": 1e-6}}}
     plain, compiled = (planned(scenes, tmp_path, compile=choice, **settings) for choice in (False, True))
     given = batches(plain, GPU, 4)
     assert_alike(learn(compiled, GPU, given), learn(plain, GPU, given))
@@ -135,6 +137,12 @@ def test_an_interrupted_run_resumes_and_learns(scenes, tmp_path, monkeypatch):
         roadsight.train(scenes, tmp_path, **SMALL | {"steps": 400})
     assert roadsight.train(scenes, tmp_path, **SMALL | {"steps": 400}).scores.AP50 > 0.8
     assert taken[70:] == list(range(50, 400))
+
+
+@pytest.mark.parametrize("model", ["roadsight-n", "roadsight-s"])
+def test_the_defaults_learn_from_large_frames(tmp_path, model):
+    generate(open_store(tmp_path / "data"), Scenes(images=12, size=2400, shortest=14, longest=60))
+    assert roadsight.train(tmp_path / "data", tmp_path / "out", model=model, steps=400).scores.AP50 > 0.7
 
 
 def test_runs_that_share_the_gpu_end_as_they_do_alone(scenes, tmp_path, exact_fp32):

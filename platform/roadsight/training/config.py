@@ -72,7 +72,7 @@ class TrainConfig(Frozen):
     seed: int = Field(0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     ema: bool = True
-    compile: bool = False  # on a GPU: torch.compile in place of our fused norms
+    compile: bool = False  # on a GPU: torch.compile for the layers between our fused norms, and for the loss
     sync_batch_norm: bool = False  # over several GPUs
 
     optimizer: OptimizerConfig = OptimizerConfig()

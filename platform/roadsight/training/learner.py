@@ -52,13 +52,13 @@ class Learner:
         if shares_norms:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.model)  # in place, and onto the same tensors
         objective: Any = Objective(self.model, config.loss, self.bf16)
-        if on_gpu and config.compile:
-            torch._dynamo.config.recompile_limit = _MOST_COMPILED_STEPS
-            objective = torch.compile(objective, dynamic=False)
-        elif on_gpu and has_triton():
+        if on_gpu and has_triton():
             from model_defs.blocks.fused_norm import fuse_norms  # imports Triton
 
             fuse_norms(self.model)
+        if on_gpu and config.compile:
+            torch._dynamo.config.recompile_limit = _MOST_COMPILED_STEPS
+            objective = torch.compile(objective, dynamic=False)
         is_replayed = on_gpu and plan.blueprint.spec.is_static and not shares_norms
         if plan.team.workers > 1 and not is_replayed:
             # Running statistics play no part in a training step, and only the first worker's are kept.
