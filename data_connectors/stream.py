@@ -1,5 +1,6 @@
 """The endless stream of training samples."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from data_connectors.framing import Framing
 from data_connectors.order import Order, Pace
 
 _MIX_SPREAD = 0.1  # about an even blend, so that the objects of both layers show
+MAX_CACHED_RECORDS = 20_000
 
 
 class SampleStream:
@@ -29,8 +31,15 @@ class SampleStream:
         self.augment = augment
         self.order = Order(len(records), pace, seed)
 
+        @functools.lru_cache(MAX_CACHED_RECORDS)  # on a GPU, these look-ups would take half as long as a step
+        def look_up(image: int) -> tuple[Record, Source]:
+            record = records[image]
+            return record, source_of(record, framing.scaling)
+
+        self._look_up = look_up
+
     def sources_at(self, turns: range) -> list[Source]:
-        return [source_of(self.records[image], self.framing.scaling) for image in self.order.images_at(turns)]
+        return [self._look_up(image)[1] for image in self.order.images_at(turns)]
 
     def design(self, positions: range, length: int) -> Design:
         """The samples at `positions` of a run of `length` samples."""
@@ -48,8 +57,7 @@ class SampleStream:
         places, tiles = np.argwhere(used), layout[used]
         linear = geometry.draw_linear(augment, is_mosaic, draws)[used]
 
-        records = [self.records[image] for image in images[used].tolist()]
-        sources = [source_of(record, self.framing.scaling) for record in records]
+        records, sources = zip(*map(self._look_up, images[used].tolist()), strict=True)
         extents = np.array([(source.width, source.height) for source in sources], dtype=np.float64)
         stretch = extents / [(record.width, record.height) for record in records]
         owners = np.repeat(np.arange(len(records)), [len(record.labels) for record in records])
