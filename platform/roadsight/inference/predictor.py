@@ -23,7 +23,7 @@ from roadsight.inference.hardware import default_device, keep_freed_memory
 from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
 from roadsight.inference.preprocessing import Input, pyramid
 from roadsight.inference.scales import Scales, merged
-from roadsight.inference.suppression import best_in_frame, suppress
+from roadsight.inference.suppression import best_in_frame, demote_twins, people_among, suppress
 from roadsight.inference.tiling import search_in_tiles
 
 Image = Address | bytes | Pixels
@@ -49,6 +49,7 @@ class Predictor:
         self.network: Network = model
         self.device, self.backend = self.network.device, self.network.name
         self.blueprint = blueprint
+        self._people = people_among(blueprint.classes, self.device)
         self.min_score = DEFAULT_MIN_SCORE
         self.tiles: bool | None = None
 
@@ -164,6 +165,8 @@ class Predictor:
             found = merged(found, coarser, shortest)
         if len(passes) > 1:
             found = suppress(found, len(frames), iou)
+        if len(self.classes) > 1:
+            found = demote_twins(found, len(frames), iou, self._people)
 
         rows = torch.column_stack(found).cpu().numpy()
         if filters.classes is not None:

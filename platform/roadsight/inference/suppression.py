@@ -1,5 +1,8 @@
 """From a batch's candidates to its detections, on their device."""
 
+import re
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import torch
@@ -10,6 +13,10 @@ from model_defs.detector import Candidates
 # The best candidates go on to NMS: one for each 100 input pixels, within these bounds.
 _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1_000, 30_000
 _MOST_IN_ONE_NMS = 20_000  # its memory on a GPU grows with the square
+
+_TWIN_IOU = 0.75  # two vehicles side by side, or one behind another, overlap by less
+_TWIN_SCORE_FACTOR = 0.01
+_PERSON = re.compile(r"person|people|pedestrian|rider|driver|cyclist|human|child|\b(wo)?man\b", re.IGNORECASE)
 
 
 def best_in_frame(found: Candidates, scaled: tuple[int, int], original: tuple[int, int]) -> Candidates:
@@ -25,10 +32,29 @@ def best_in_frame(found: Candidates, scaled: tuple[int, int], original: tuple[in
 
 def suppress(found: Candidates, images: int, iou: float) -> Candidates:
     """Each image's boxes from the best down, less those that overlap a better one of their class by over `iou`."""
+    return found.take(_kept_in_batch(found, images, iou))
+
+
+def people_among(classes: Sequence[str], device: torch.device) -> Tensor:
+    """1 for each class of people, whose box may be as large as that of what they ride, and 0 for the others."""
+    return torch.tensor([bool(_PERSON.search(name)) for name in classes], dtype=torch.long, device=device)
+
+
+def demote_twins(found: Candidates, images: int, iou: float, people: Tensor) -> Candidates:
+    """Scale down the score of a box that repeats a better one under another class.
+
+    Such a box then passes no working threshold, and still counts towards its class's recall when AP is taken.
+    """
+    kept = _kept_in_batch(found._replace(labels=people[found.labels]), images, max(iou, _TWIN_IOU))
+    scores = found.scores * torch.full_like(found.scores, _TWIN_SCORE_FACTOR).index_fill_(0, kept, 1)
+    return found._replace(scores=scores).take(scores.argsort(descending=True, stable=True))
+
+
+def _kept_in_batch(found: Candidates, images: int, iou: float) -> Tensor:
     if images == 1 or len(found.scores) <= _MOST_IN_ONE_NMS:
-        return found.take(_kept(found, images, iou))
+        return _kept(found, images, iou)
     owned = [(found.images == image).nonzero()[:, 0] for image in range(images)]
-    return found.take(torch.cat([own[_kept(found.take(own), images, iou)] for own in owned]))
+    return torch.cat([own[_kept(found.take(own), images, iou)] for own in owned])
 
 
 def _best_of_each_image(found: Candidates, most: int) -> Tensor:
