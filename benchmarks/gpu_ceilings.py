@@ -1,16 +1,36 @@
-"""What a GPU can do at most, and how many bytes a training sample has to move."""
+"""What a GPU can do at most, and how much of that a measured rate uses."""
+
+from collections.abc import Mapping
 
 import torch
 from torch import nn
 from triton.testing import do_bench
 
 from model_defs.build import build_detector
+from model_defs.catalog import resolve
+from model_defs.cost import cost
 from model_defs.spec import ModelSpec
 
 _SIDE = 8192
 _BYTES_PER_VALUE = 2
-_CONVOLUTION_PASSES = 3  # over its input and its output: forward, and backward for each of the two gradients
-_NORM_PASSES = 8  # the fused layer's, over its one feature
+_TRAINING_PASSES = 3  # of a convolution: forward, and backward for each of the two gradients
+_NORM_PASSES = 8  # the fused layer's in training, over its one feature
+_ACTIVATION_PASSES = 2  # in inference, where the norm is folded away
+
+
+def print_shares(rates: Mapping[str, tuple[str, float]], classes: int, size: tuple[int, int], training: bool) -> None:
+    """`rates` has a model and its images a second for each row."""
+    flops, bandwidth = measure_ceilings()
+    print(f"Share of the ceilings, {flops / 1e12:.0f} TFLOP/s and {bandwidth / 1e12:.2f} TB/s")
+    for name, (model, images) in rates.items():
+        spec = resolve(model)
+        gflops, moved = (
+            cost(spec, classes).gflops * size[0] * size[1] / 640**2,
+            bytes_moved(spec, classes, size, training),
+        )
+        arithmetic = (_TRAINING_PASSES if training else 1) * 1e9 * gflops * images / flops
+        memory = moved * images / bandwidth
+        print(f"  {name}: {gflops:.1f} GFLOPs, {arithmetic:.0%}; {moved / 1e6:.0f} MB, {memory:.0%}", flush=True)
 
 
 def measure_ceilings() -> tuple[float, float]:
@@ -20,17 +40,16 @@ def measure_ceilings() -> tuple[float, float]:
     return 2 * _SIDE**3 / product, 2 * block.nbytes / copy
 
 
-def bytes_per_sample(spec: ModelSpec, classes: int, size: int = 640) -> int:
-    """Counted from the convolutions and norms alone, so the true figure is higher."""
+def bytes_moved(spec: ModelSpec, classes: int, size: tuple[int, int], training: bool) -> int:
+    """For one image. Counted from the convolutions and norms alone, so the true figure is higher."""
+    conv_passes, norm_passes = (_TRAINING_PASSES, _NORM_PASSES) if training else (1, _ACTIVATION_PASSES)
     values = []
     with torch.device("meta"):
         model = build_detector(spec, classes).eval()
         for layer in model.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.register_forward_hook(
-                    lambda _, x, y: values.append(_CONVOLUTION_PASSES * (x[0].numel() + y.numel()))
-                )
+                layer.register_forward_hook(lambda _, x, y: values.append(conv_passes * (x[0].numel() + y.numel())))
             elif isinstance(layer, nn.BatchNorm2d):
-                layer.register_forward_hook(lambda _, x, y: values.append(_NORM_PASSES * y.numel()))
-        model(torch.zeros(1, 3, size, size))
+                layer.register_forward_hook(lambda _, x, y: values.append(norm_passes * y.numel()))
+        model(torch.zeros(1, 3, size[1], size[0]))
     return _BYTES_PER_VALUE * sum(values)

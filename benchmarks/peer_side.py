@@ -24,6 +24,12 @@ FASTEST |= {"amp": "bf16" if ON_GPU else False, "pretrained": False, "verbose": 
 
 
 class Trainer(DetectionTrainer):
+    def build_dataset(self, *arguments, **named):
+        dataset = super().build_dataset(*arguments, **named)
+        if dataset.cache != "ram":
+            print("The peer has too little memory for its cache, so it is slower than it could be", file=sys.stderr)
+        return dataset
+
     def read_results_csv(self):
         return {}  # only copied into checkpoints, and it needs polars
 

@@ -27,9 +27,10 @@ class Peer:
 
     def __init__(self, python: str, dataset: Dataset, scratch: Path) -> None:
         self.python, self.scratch = python, scratch
-        write_dataset(dataset, "yolo", open_store(scratch / "yolo"))
+        if not (scratch / "yolo").exists():
+            write_dataset(dataset, "yolo", open_store(scratch / "yolo"))
         settings = scratch / "settings"
-        (settings / "Ultralytics").mkdir(parents=True)
+        (settings / "Ultralytics").mkdir(parents=True, exist_ok=True)
         (settings / "Ultralytics/Arial.ttf").touch()  # or it downloads one, though nothing is plotted
         offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "NO_ALBUMENTATIONS_UPDATE": "1"}
         self.environment = os.environ | offline | {"YOLO_CONFIG_DIR": str(settings), "YOLO_VERBOSE": "false"}
