@@ -1,0 +1,1 @@
+"""The job that makes the shipped model. `python -m jobs.vehicles --help` lists its stages."""

@@ -1,0 +1,44 @@
+"""Make the shipped model, in stages that each leave their result in WORK."""
+
+import logging
+from pathlib import Path
+
+import typer
+
+from jobs.vehicles import gathering, teacher, training
+from jobs.vehicles.sources import SOURCES
+
+app = typer.Typer(help=__doc__)
+
+
+@app.command()
+def gather(downloads: Path, work: Path) -> None:
+    """Thin and shrink the sources, each of which is a folder of DOWNLOADS."""
+    for source in SOURCES:
+        gathering.gather(source, downloads, work)
+
+
+@app.command()
+def teach(work: Path, model: str = teacher.TEACHER) -> None:
+    """Have the teacher look for the vehicles that the labels miss. It needs the transformers package."""
+    loaded = teacher.load_teacher(model)
+    for source in SOURCES:
+        if source.view != "above":
+            teacher.ask_teacher(loaded, source, work)
+
+
+@app.command()
+def assemble(work: Path) -> None:
+    """Write the dataset of each part of the training."""
+    training.assemble_parts(work)
+
+
+@app.command()
+def train(work: Path, steps: int = 30_000) -> None:
+    """Train both parts."""
+    logging.basicConfig(level=logging.INFO)
+    result = training.train_parts(work, steps)
+    print(f"{result.model}: AP {result.scores.AP} on val")
+
+
+app()
