@@ -5,8 +5,9 @@ from pathlib import Path
 
 import typer
 
-from jobs.vehicles import gathering, teacher, training
+from jobs.vehicles import gathering, shipping, teacher, training
 from jobs.vehicles.sources import SOURCES
+from roadsight.inference.shipped import VEHICLES_FOLDER
 
 app = typer.Typer(help=__doc__)
 
@@ -39,6 +40,12 @@ def train(work: Path, steps: int = 30_000) -> None:
     logging.basicConfig(level=logging.INFO)
     result = training.train_parts(work, steps)
     print(f"{result.model}: AP {result.scores.AP} on val")
+
+
+@app.command()
+def ship(model: Path, out: Path = VEHICLES_FOLDER) -> None:
+    """Make MODEL, such as WORK/second/model, the one that `vehicles` names."""
+    shipping.ship(model, out)
 
 
 app()

@@ -14,6 +14,7 @@ from roadsight.inference import scales
 from roadsight.inference.card import Blueprint, read_model
 from roadsight.inference.model_files import build
 from roadsight.inference.predictor import Predictor
+from roadsight.inference.shipped import model_store
 
 pytestmark = pytest.mark.gpu
 
@@ -55,6 +56,15 @@ def test_batches_of_mixed_sizes_give_the_cpus_boxes(predictors, pictures, enlarg
     for predictor in predictors:
         predictor.blueprint = predictor.blueprint.model_copy(update={"scaling": Scaling(factor=1 / enlarged)})
     assert_same_objects(*(list(predictor.predict_many(frames, 0.1)) for predictor in predictors))
+
+
+def test_the_shipped_model_keeps_its_score_in_half_precision(scenes):
+    stored = read_model(model_store("vehicles"))
+    on_gpu, on_cpu = (
+        evaluate(Predictor.load(stored, device=torch.device(at)), open_dataset(scenes)).AP for at in ("cuda", "cpu")
+    )
+    assert on_cpu > 0
+    assert on_gpu == pytest.approx(on_cpu, abs=0.005)
 
 
 def test_replayed_tiles_do_not_overwrite_each_other(predictors, pictures, monkeypatch):

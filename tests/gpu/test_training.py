@@ -145,6 +145,12 @@ def test_the_defaults_learn_from_large_frames(tmp_path, model):
     assert roadsight.train(tmp_path / "data", tmp_path / "out", model=model, steps=400).scores.AP50 > 0.7
 
 
+def test_fine_tuning_the_shipped_model_beats_it_and_a_run_from_scratch(scenes, tmp_path):
+    tuned, scratch = (roadsight.train(scenes, tmp_path, steps=60, weights=start) for start in ("vehicles", None))
+    assert tuned.start.loaded_share == 1
+    assert max(scratch.scores.AP, roadsight.evaluate("vehicles", scenes).AP) < tuned.scores.AP
+
+
 def test_runs_that_share_the_gpu_end_as_they_do_alone(scenes, tmp_path, exact_fp32):
     def final_weights(folder, at_once):
         runs = [

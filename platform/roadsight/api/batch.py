@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_connectors.errors import ImageError
-from data_connectors.storage import Address, open_store
+from data_connectors.storage import Address
 from roadsight.api import destinations
 from roadsight.api.inputs import read_blocks
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend, Filters, Prediction, Unreadable
+from roadsight.inference.shipped import model_store
 
 if TYPE_CHECKING:
     from data_connectors.video_writer import VideoWriter
@@ -76,7 +77,7 @@ def predict(
     store, keys = list_source(source)
     decoder = DecoderProcess() if from_video else None  # it starts while the model is read
 
-    stored, filters, own_blocks = read_model(open_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
+    stored, filters, own_blocks = read_model(model_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
     filters.check(stored.card.blueprint.classes)
     if backend == "auto" and len(keys) == 1 and not (from_video or stored.exported):
         backend = "torch"  # a conversion takes far longer than one image

@@ -11,6 +11,7 @@ from roadsight.api.destinations import empty_folder
 from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.inference.prediction import ExportFormat
+from roadsight.inference.shipped import model_store
 
 if TYPE_CHECKING:
     from data_connectors.dataset import Dataset
@@ -55,7 +56,7 @@ def export(
         raise RoadsightError(f"unknown format '{format}'; there are {', '.join(get_args(ExportFormat))}")
     if int8 and format != "openvino":
         raise RoadsightError("INT8 is exported for OpenVINO only")
-    original, own_blocks = read_model(open_store(model)), read_blocks(blocks)
+    original, own_blocks = read_model(model_store(model)), read_blocks(blocks)
     card = original.card
     if not card.blueprint.spec.is_yolo:
         raise RoadsightError(f"only YOLO models can be exported, and this one is {card.blueprint.name}")

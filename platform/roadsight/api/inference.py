@@ -10,6 +10,7 @@ from model_defs.errors import ModelError
 from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend
+from roadsight.inference.shipped import model_store
 
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
@@ -38,7 +39,7 @@ def evaluate(
     from roadsight.evaluation.selection import select
     from roadsight.inference.card import read_model
 
-    stored = read_model(open_store(model))
+    stored = read_model(model_store(model))
     selection = select(stored.card, open_data(data, format), split, classes, merge)
 
     from roadsight.evaluation import dataset_scoring
@@ -65,7 +66,7 @@ def load(
     """
     from roadsight.inference.card import read_model
 
-    stored = read_model(open_store(model))
+    stored = read_model(model_store(model))
 
     from roadsight.inference.predictor import Predictor
 

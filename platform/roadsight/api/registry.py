@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from data_connectors.storage import Address, open_store
+from data_connectors.storage import Address
+from roadsight.inference.shipped import model_store
 from roadsight.registry.names import DEFAULT_NAME, LIVE, Reference
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 def promote(model: Address, name: str = DEFAULT_NAME, *, alias: str = LIVE, registry: Address | None = None) -> Release:
     """Copy a MODEL into the registry as the next version of `name`, and point `alias` at it."""
-    return _open(registry).promote(open_store(model), name, alias)
+    return _open(registry).promote(model_store(model), name, alias)
 
 
 def rollback(name: str = DEFAULT_NAME, *, alias: str = LIVE, registry: Address | None = None) -> Release:

@@ -8,10 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from data_connectors.storage import Address, open_store
+from data_connectors.storage import Address
 from roadsight import access
 from roadsight.api.inputs import read_blocks
 from roadsight.errors import RoadsightError
+from roadsight.inference.shipped import model_store
 from roadsight.registry.names import DEFAULT_NAME
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def serve(
             catalog.models()  # names the cause if it cannot be read
         else:  # a copy, so that a replica which starts later serves the same model, whatever the folder then holds
             catalog = Registry(stack.enter_context(tempfile.TemporaryDirectory(prefix="roadsight-")))
-            card = catalog.read(DEFAULT_NAME, catalog.promote(open_store(model), DEFAULT_NAME).version).card
+            card = catalog.read(DEFAULT_NAME, catalog.promote(model_store(model), DEFAULT_NAME).version).card
             own_blocks.select(() if card.export else card.blueprint.spec.user_blocks)
         checked = validate(ServeSettings, {**settings, "registry": catalog.store.address}, "serve")
 

@@ -6,7 +6,9 @@ from typer import Argument, Option
 
 from data_connectors.errors import DataError
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A model's folder, such as DIR/model.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A model's folder, such as DIR/model, or vehicles for the shipped one.")
+]
 Data = Annotated[str, Option("--data", metavar="DATA", help="The labelled dataset.")]
 Format = Annotated[
     str | None,

@@ -16,13 +16,14 @@ from data_connectors.dataset import Boxes, Dataset, Record
 from data_connectors.framing import Framing, fit_windows, measure_sizes, object_sizes, whole_frames
 from data_connectors.order import choose_pace
 from data_connectors.relabel import relabel, require_classes
-from data_connectors.storage import Store, open_store
+from data_connectors.storage import Store
 from model_defs.anchors import covered_share, fit_anchors, published_anchors
 from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import validate
 from roadsight.errors import RoadsightError
 from roadsight.inference.card import Blueprint, DataOrigin, StoredModel, read_model
+from roadsight.inference.shipped import model_store
 from roadsight.training.config import TrainConfig
 from roadsight.training.leak_check import without_leaks
 from roadsight.training.run import Run, RunPlan, Start, Team
@@ -100,7 +101,7 @@ def _named(run: Run) -> Run:
 def read_start(address: str) -> StoredModel:
     if address.lower().endswith((".pt", ".weights")):
         raise RoadsightError(f"--weights takes a MODEL folder; make one from {address} with `roadsight import-weights`")
-    return read_model(open_store(address))
+    return read_model(model_store(address))
 
 
 def labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
