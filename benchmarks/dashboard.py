@@ -17,9 +17,9 @@ from playwright.sync_api import Page, sync_playwright
 import roadsight
 from data_connectors.storage import open_store
 from data_connectors.synthetic import Scenes, generate
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Choices
 from roadsight.studies.sweep import Sweep
+from roadsight.studies.sweep_state import SweepResult, Trial
 from roadsight.training.run import RunPlan
 
 RUNS, POINTS, ROUNDS = 1000, 500, 3

@@ -24,7 +24,7 @@ from data_connectors.dataset import Dataset
 from data_connectors.reader import open_dataset
 
 MOSAIC_AT_640 = {"layout": "frames", "image_size": 640, "augment": {"mosaic_chance": 1, "zoom": 0.5}}
-STEPS_PER_REVIEW = 50
+STEPS_PER_SYNC = 50
 PEER_BATCHES_AHEAD = 64  # that its 16 loaders get ready between turns
 TURN_SECONDS = 3
 
@@ -54,7 +54,7 @@ def training_rates(options: argparse.Namespace, dataset: Dataset, peer: Peer) ->
 
     def turn(name: str) -> float:
         # The wait between turns makes a checkpoint due, so our clock starts after it.
-        batches_first = STEPS_PER_REVIEW if name in ours else PEER_BATCHES_AHEAD
+        batches_first = STEPS_PER_SYNC if name in ours else PEER_BATCHES_AHEAD
         contenders[name].begin(TURN_SECONDS, batches_first * options.batch)
         time.sleep(1)  # the driver reports on the time just past
         for _ in range(4 * (TURN_SECONDS - 1)):

@@ -107,9 +107,9 @@ def time_use(root: Path) -> tuple[float, float, int]:
     from roadsight.training.launch import InProcess, Resources
     from roadsight.training.planning import plan_run
 
-    dataset, team = open_dataset(root), InProcess(Resources(gpus=0)).team
+    dataset, distributed = open_dataset(root), InProcess(Resources(gpus=0)).distributed
     started = time.perf_counter()
-    plan_run(TrainConfig(), dataset, open_store(root.parent / "out"), team)
+    plan_run(TrainConfig(), dataset, open_store(root.parent / "out"), distributed)
     planned = time.perf_counter()
     records = dataset.split("train")
     for index in range(len(records)):

@@ -10,11 +10,11 @@ import time
 
 import numpy as np
 
-from data_connectors.framing import Scaling
+from data_connectors.input_config import Scaling
 from model_defs.anchors import published_anchors
 from model_defs.catalog import MODELS, resolve
 from model_defs.cost import cost
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.model_files import build
 from roadsight.inference.predictor import Predictor
 
@@ -24,10 +24,10 @@ ROUNDS = 3
 def milliseconds(name: str) -> float:
     spec, pixels = resolve(name), np.random.default_rng(0).integers(256, size=(640, 640, 3), dtype=np.uint8)
     anchors = tuple(published_anchors(spec))
-    blueprint = Blueprint(
+    detector = DetectorConfig(
         name=name, spec=spec, classes=("a", "b", "c"), anchors=anchors, scaling=Scaling(), context=640
     )
-    predictor = Predictor(build(blueprint), blueprint)
+    predictor = Predictor(build(detector), detector)
     seconds = []
     for _ in range(1 + ROUNDS):
         started = time.perf_counter()

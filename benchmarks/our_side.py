@@ -19,13 +19,13 @@ from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
 from roadsight.training.loop import training_steps
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Job, Run, Team
+from roadsight.training.run import DistributedConfig, Job, Run
 from roadsight.training.worker import Worker
 
 
 def endless_run(data: str, out: str, device: str, **settings) -> Run:
     config = TrainConfig(**{"steps": 10**8} | settings)
-    return plan_run(config, open_dataset(data), open_store(out), Team(device=device))
+    return plan_run(config, open_dataset(data), open_store(out), DistributedConfig(device=device))
 
 
 def training_rate(**settings) -> None:

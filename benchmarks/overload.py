@@ -22,7 +22,7 @@ from serving import JPEG, load
 import roadsight
 
 RIGHT, BUSY, REFUSED = "right boxes", "503 with Retry-After", "400 for a damaged body"
-_DAMAGED_SHARE, _SAMPLES = 0.02, 10
+_DAMAGED_FRACTION, _SAMPLES = 0.02, 10
 
 
 def memory(server: Server) -> int:
@@ -65,7 +65,7 @@ async def flood(server: Server, expected: dict[bytes, object], rate: float, seco
         while (due := due + chance.expovariate(rate)) < started + seconds:
             await asyncio.sleep(due - time.perf_counter())
             body = chance.choice(images)
-            if chance.random() < _DAMAGED_SHARE:
+            if chance.random() < _DAMAGED_FRACTION:
                 body = chance.choice([b"", b"text", body[: len(body) // 2]])
             tasks.create_task(send(session, body, due))
     return latencies

@@ -12,8 +12,8 @@ import numpy as np
 
 from data_connectors.storage import open_store
 from roadsight.cluster.halving import Halving
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.sweep import Stopping
+from roadsight.studies.sweep_state import SweepResult
 
 RECORDED = Path(__file__).with_name("hit_uav_curves.json")
 
@@ -39,8 +39,8 @@ def replay_many(curves, rungs, lanes, orders):
     """For each order, the AP lost against a full search, and the share of its steps. The baseline stays first."""
     rng = np.random.default_rng(0)
     shuffled = ([0, *rng.permutation(np.arange(1, len(curves))).tolist()] for _ in range(orders))
-    best, shares = np.transpose([replay(curves, rungs, order, lanes) for order in shuffled])
-    return max(curve[-1] for curve in curves) - best, shares
+    best, fractions = np.transpose([replay(curves, rungs, order, lanes) for order in shuffled])
+    return max(curve[-1] for curve in curves) - best, fractions
 
 
 def main():
@@ -51,9 +51,9 @@ def main():
     finals = [curve[-1] for curve in pool["curves"]]
     print(f"{len(finals)} trials; AP {min(finals):.3f} to {max(finals):.3f}, and {finals[0]:.3f} for the baseline")
     for lanes in (1, 2, 4):
-        lost, shares = replay_many(pool["curves"], pool["rungs"], lanes, orders=1000)
+        lost, fractions = replay_many(pool["curves"], pool["rungs"], lanes, orders=1000)
         print(
-            f"{lanes} at a time: {shares.mean():.0%} of the steps ({shares.min():.0%} to {shares.max():.0%}); "
+            f"{lanes} at a time: {fractions.mean():.0%} of the steps ({fractions.min():.0%} to {fractions.max():.0%}); "
             f"found the best in {(lost == 0).mean():.0%} of orders; AP lost {lost.mean():.4f}, at most {lost.max():.4f}"
         )
 

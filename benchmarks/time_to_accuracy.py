@@ -16,7 +16,7 @@ from data_connectors.dataset import Dataset
 from data_connectors.reader import open_dataset
 
 # --minutes leaves out start-up and scoring, and a machine's pace drifts.
-_KEPT_BACK_SECONDS, _KEPT_BACK_SHARE = 9, 0.07
+_KEPT_BACK_SECONDS, _KEPT_BACK_FRACTION = 9, 0.07
 
 
 def race(options: argparse.Namespace, dataset: Dataset, scratch: Path) -> None:
@@ -24,10 +24,10 @@ def race(options: argparse.Namespace, dataset: Dataset, scratch: Path) -> None:
     settings = {"epochs": options.peer_epochs, "batch": options.peer_batch, "warmup_epochs": 1}
     finals = [train_peer(peer, dataset, model, **settings)[-1] for model in options.peer_models]
     theirs = max(finals, key=lambda final: final.AP)
-    for share in options.shares:
-        minutes = (share * theirs.seconds * (1 - _KEPT_BACK_SHARE) - _KEPT_BACK_SECONDS) / 60
+    for fraction in options.fractions:
+        minutes = (fraction * theirs.seconds * (1 - _KEPT_BACK_FRACTION) - _KEPT_BACK_SECONDS) / 60
         ours = [
-            train_ours(dataset, (options.out or scratch) / f"{share}-{seed}", minutes=minutes, seed=seed).show(
+            train_ours(dataset, (options.out or scratch) / f"{fraction}-{seed}", minutes=minutes, seed=seed).show(
                 f"roadsight, {minutes:.2f} minutes, seed {seed}"
             )
             for seed in range(options.seeds)

@@ -17,10 +17,10 @@ from roadsight.inference.hardware import keep_freed_memory
 from roadsight.training.batches import Batches
 from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
-from roadsight.training.learner import Learner
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 from roadsight.training.start import starting_model
+from roadsight.training.train_step import TrainStep
 from roadsight.training.worker import Worker
 
 CASES = {
@@ -30,11 +30,11 @@ CASES = {
 
 
 def prepare(data: str, case: str, is_ours: bool) -> Callable[[], object]:
-    run, cpu = plan_run(CASES[case], open_dataset(data), open_store("unused"), Team()), torch.device("cpu")
+    run, cpu = plan_run(CASES[case], open_dataset(data), open_store("unused"), DistributedConfig()), torch.device("cpu")
     batch = next(Batches(run, Worker(cpu, 1), Frames(run.dataset.store, cpu)).of([0], 1))
     if is_ours:
         keep_freed_memory()
-        return functools.partial(Learner(run, cpu).step, batch, 0, 100)
+        return functools.partial(TrainStep(run, cpu).step, batch, 0, 100)
     model = starting_model(run)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
 

@@ -8,8 +8,8 @@ from cachetools import LRUCache
 
 from data_connectors.dataset import Record
 from data_connectors.errors import ImageError
-from data_connectors.framing import Scaling
 from data_connectors.images import Pixels, decode, resize, scaled_size
+from data_connectors.input_config import Scaling
 from data_connectors.storage import Store
 from data_connectors.storage.node_cache import read_cached
 

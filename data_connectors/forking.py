@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-_FEWEST_ITEMS_PER_PROCESS, _MOST_PROCESSES, _ITEMS_PER_TASK = 1000, 8, 128
+MIN_ITEMS_PER_PROCESS, MAX_PROCESSES, _ITEMS_PER_TASK = 1000, 8, 128
 
 _inherited: list[Callable[[int], Any]] = []  # filled only in a child
 
@@ -17,7 +17,7 @@ def map_forked[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Children inherit `work` and `items`, so only the results are pickled. Few items are done in this process."""
     can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
     cores = len(os.sched_getaffinity(0)) if can_fork else 1
-    processes = min(cores, _MOST_PROCESSES, len(items) // _FEWEST_ITEMS_PER_PROCESS)
+    processes = min(cores, MAX_PROCESSES, len(items) // MIN_ITEMS_PER_PROCESS)
     if processes < 2:
         return [work(item) for item in items]
 

@@ -20,7 +20,7 @@ from data_connectors.problems import Problems
 from data_connectors.records import Columns
 from data_connectors.storage import Store
 
-_MOST_BYTES = 4 << 30  # of all indexes together
+MAX_BYTES = 4 << 30  # of all indexes together
 
 _log = logging.getLogger("roadsight.data")
 
@@ -62,7 +62,7 @@ class _Entry:
         total = others.pop(self._path).st_size if self._path in others else 0
         for path in sorted(others, key=lambda path: -others[path].st_mtime_ns):
             total += others[path].st_size
-            if total > _MOST_BYTES:
+            if total > MAX_BYTES:
                 path.unlink()
 
 

@@ -134,9 +134,9 @@ def _require_images(files: Files, images: Sequence[CleanImage], reading: Reading
             present = sum(image.key in files.stamps for image in images)
         is_unused = split == "unlisted" or (split == "test" and not present)
         if len(missing) > present and not is_unused:
-            share = some_of(len(missing), len(missing) + present, split)
+            fraction = some_of(len(missing), len(missing) + present, split)
             detail = (
-                f"{share} that the labels name are not here, such as {missing[0]}. Add them, or remove their labels"
+                f"{fraction} that the labels name are not here, such as {missing[0]}. Add them, or remove their labels"
             )
             reading.problems.append(Problem("images missing", address, detail, fatal=True))
 

@@ -47,8 +47,8 @@ class Leaks(NamedTuple):
             detail = f"in {pair.split}, and like {pair.other_key} in {pair.other_split}"
             yield Problem("near-identical images", pair.key, detail)
         for group, counts in self.groups.items():
-            shares = ", ".join(f"{count} in {split}" for split, count in sorted(counts.items()))
-            yield Problem("group in two splits", group, f"{shares}; if they show one scene, scores will be too high")
+            fractions = ", ".join(f"{count} in {split}" for split, count in sorted(counts.items()))
+            yield Problem("group in two splits", group, f"{fractions}; if they show one scene, scores will be too high")
 
 
 def find_leaks(columns: Columns, signatures: Signatures) -> Leaks:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from data_connectors.augment.design import Design, Labels
+from data_connectors.augment.params import AugmentParams, Labels
 from data_connectors.cache import FrameCache
 from data_connectors.stream import SampleStream
 
@@ -18,21 +18,21 @@ class Outcome(NamedTuple):
 
 def with_frames[Frame](
     stream: SampleStream, cache: FrameCache[Frame], batches: Iterable[range], length: int
-) -> Iterator[tuple[Design, list[Future[Frame | None]]]]:
+) -> Iterator[tuple[AugmentParams, list[Future[Frame | None]]]]:
     asked = 0
     for positions in batches:
-        design = stream.design(positions, length)
-        frames = cache.request(design.sources)
+        params = stream.draw_params(positions, length)
+        frames = cache.request(params.sources)
         first, last = stream.order.turns(positions[0]), stream.order.turns(positions[-1])
         # Some pools ahead, or a batch if that is more, but never so far that frames push each other out unused.
-        room = cache.max_bytes // max(source.bytes for source in design.sources) // 2
+        room = cache.max_bytes // max(source.bytes for source in params.sources) // 2
         horizon = min(last.stop + max(_POOLS_AHEAD * len(last), last.start - first.start), first.start + room)
         cache.request(stream.sources_at(range(max(asked, first.start), horizon)))
         asked = max(asked, horizon)
-        yield design, frames
+        yield params, frames
 
 
-def outcome[Frame](design: Design, frames: list[Frame | None]) -> Outcome:
+def outcome[Frame](params: AugmentParams, frames: list[Frame | None]) -> Outcome:
     readable = [frame is not None for frame in frames]
-    unreadable = [source.key for source, is_read in zip(design.sources, readable, strict=True) if not is_read]
-    return Outcome(design.labels(readable) if unreadable else design.all_labels, unreadable)
+    unreadable = [source.key for source, is_read in zip(params.sources, readable, strict=True) if not is_read]
+    return Outcome(params.labels(readable) if unreadable else params.all_labels, unreadable)

@@ -14,51 +14,55 @@ from data_connectors.augment.draws import Floats
 from data_connectors.augment.geometry import Whole
 from data_connectors.cache import MEMORY_BYTES, source_of
 from data_connectors.dataset import Record
-from data_connectors.framing import Framing
+from data_connectors.input_config import InputConfig
 
 _SMALLEST_POOL, _LARGEST_POOL = 4, 64
 _POOL_BYTES = MEMORY_BYTES // 4
-_MOST_SAMPLES_PER_IMAGE = 32
-_SHOWN_SHARE = 0.25  # of a large frame's area, each time that it is decoded
+MAX_SAMPLES_PER_IMAGE = 32
+_SHOWN_FRACTION = 0.25  # of a large frame's area, each time that it is decoded
 _MEASURED_RECORDS = 1000
 
 
-class Pace(BaseModel):
+class SamplerConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     pool: PositiveInt = _LARGEST_POOL
     samples_per_image: PositiveInt = 1  # cut before the pool moves on by one image
 
 
-def choose_pace(records: Sequence[Record], framing: Framing, samples: int | None) -> Pace:
+def choose_sampler(records: Sequence[Record], input_config: InputConfig, samples: int | None) -> SamplerConfig:
     """Frames too large to keep in memory give many windows each, so long as the run's `samples` reach them all."""
     some = range(0, len(records), max(len(records) // _MEASURED_RECORDS, 1))
-    frame_bytes = np.mean([source_of(records[index], framing.scaling).bytes for index in some])
+    frame_bytes = np.mean([source_of(records[index], input_config.scaling).bytes for index in some])
     if frame_bytes * len(records) <= MEMORY_BYTES:
-        return Pace()
+        return SamplerConfig()
     pool = int(np.clip(_POOL_BYTES // frame_bytes, _SMALLEST_POOL, _LARGEST_POOL))
-    windows = min(int(_SHOWN_SHARE * frame_bytes / (3 * framing.width * framing.height)), _MOST_SAMPLES_PER_IMAGE)
-    return Pace(pool=pool, samples_per_image=max(min(windows, samples // len(records)) if samples else windows, 1))
+    windows = min(
+        int(_SHOWN_FRACTION * frame_bytes / (3 * input_config.width * input_config.height)), MAX_SAMPLES_PER_IMAGE
+    )
+    return SamplerConfig(
+        pool=pool, samples_per_image=max(min(windows, samples // len(records)) if samples else windows, 1)
+    )
 
 
 class Order:
-    def __init__(self, images: int, pace: Pace, seed: int) -> None:
+    def __init__(self, images: int, sampler: SamplerConfig, seed: int) -> None:
         self.images = images
-        self.pace = pace
+        self.sampler = sampler
         self.seed = seed
-        self._pool = min(pace.pool, images)
+        self._pool = min(sampler.pool, images)
         self._passes: LRUCache[int, Whole] = LRUCache(256 if images < 256 else 4)
 
     def choose(self, positions: range, chances: Floats, leads: Whole) -> Whole:
         """An image for each of the (samples, tiles) `chances`. Each sample's lead tile gets the pool's oldest."""
         places = (chances * self._pool).astype(np.int64)
-        if self.pace.samples_per_image == 1:  # so that each image leads one sample in a pass
+        if self.sampler.samples_per_image == 1:  # so that each image leads one sample in a pass
             places[np.arange(len(leads)), leads] = 0
-        return self._at(np.array(positions)[:, None] // self.pace.samples_per_image + places)
+        return self._at(np.array(positions)[:, None] // self.sampler.samples_per_image + places)
 
     def turns(self, position: int) -> range:
         """The places in the endless order that make up the pool at `position`."""
-        first = position // self.pace.samples_per_image
+        first = position // self.sampler.samples_per_image
         return range(first, first + self._pool)
 
     def images_at(self, turns: range) -> list[int]:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from data_connectors.records import Indices, starts_of
 
-_UNREADABLE_SHARE = 0.05
+_UNREADABLE_FRACTION = 0.05
 
 
 def too_many_unreadable(unreadable: int, images: int) -> bool:
-    return unreadable > max(_UNREADABLE_SHARE * images, 1) or unreadable == images
+    return unreadable > max(_UNREADABLE_FRACTION * images, 1) or unreadable == images
 
 
 class Problem(NamedTuple):

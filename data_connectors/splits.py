@@ -19,7 +19,7 @@ DEFAULT_RATIO = (8, 2, 0)
 _LEEWAY = 1.25
 # Some sets are in order of class. A sequence is cut into more pieces, each with a stretch held out, until every
 # class that is not rare has about its share.
-_PIECES, _SHORTEST_PIECE, _FEWEST_TO_BALANCE = (1, 4, 16, 64), 100, 50
+_PIECES, _SHORTEST_PIECE, MIN_TO_BALANCE = (1, 4, 16, 64), 100, 50
 
 
 def with_splits(
@@ -32,19 +32,19 @@ def with_splits(
     train, val, test = ratio
     splits = columns.splits.astype("S8")
     has_test = (splits == b"test").any()
-    for name, share in ((b"test", 0 if has_test else test / sum(ratio)), (b"val", val / (train + val))):
+    for name, fraction in ((b"test", 0 if has_test else test / sum(ratio)), (b"val", val / (train + val))):
         training = np.flatnonzero(splits == b"train")
-        if share and len(training) > 1:
-            splits[_hold_out(columns, families, training, share, seed, whole_groups)] = name
+        if fraction and len(training) > 1:
+            splits[_hold_out(columns, families, training, fraction, seed, whole_groups)] = name
     return replace(columns, splits=splits)
 
 
 def _hold_out(
-    columns: Columns, families: Indices, rows: Indices, share: float, seed: int, whole_groups: bool
+    columns: Columns, families: Indices, rows: Indices, fraction: float, seed: int, whole_groups: bool
 ) -> Indices:
     # Groups that share a family count as one.
     leaders = joined(first_rows(columns.groups), rows, rows[first_rows(families[rows])])
-    groups, wanted = _shuffled_groups(columns.groups[leaders], rows, seed), share * len(rows)
+    groups, wanted = _shuffled_groups(columns.groups[leaders], rows, seed), fraction * len(rows)
     classes = int(columns.labels.max(initial=0)) + 1
 
     def objects(images: Indices) -> Indices:
@@ -52,7 +52,7 @@ def _hold_out(
         return np.bincount(columns.labels[boxes[~columns.ignored[boxes]]], minlength=classes)
 
     total = objects(rows)
-    spare = total * max(0.5, share * _LEEWAY)  # so that every class keeps enough to be learnt from
+    spare = total * max(0.5, fraction * _LEEWAY)  # so that every class keeps enough to be learnt from
     held, count = [], 0
     for group in groups:
         comes_closer = count + len(group) / 2 <= wanted and count + len(group) < len(rows)
@@ -75,9 +75,9 @@ def _hold_out(
     sequences = [_in_frame_order(columns, group) for group in own_groups]
     for pieces in _PIECES:
         runs = (run for frames in sequences for run in _cut(frames, pieces))
-        stretches = rows[np.isin(firsts, np.concatenate([_stretch(run, share, seed) for run in runs]))]
-        shares = (objects(stretches) / np.maximum(total, 1))[total >= _FEWEST_TO_BALANCE]
-        if ((share / 2 <= shares) & (shares <= share * 2)).all():
+        stretches = rows[np.isin(firsts, np.concatenate([_stretch(run, fraction, seed) for run in runs]))]
+        fractions = (objects(stretches) / np.maximum(total, 1))[total >= MIN_TO_BALANCE]
+        if ((fraction / 2 <= fractions) & (fractions <= fraction * 2)).all():
             break
     last = rows[firsts == own_groups[-1][-1]]
     return next((held for held in (stretches, last) if 0 < len(held) < len(rows)), rows[-1:])
@@ -106,8 +106,8 @@ def _cut(frames: Indices, pieces: int) -> list[Indices]:
     return np.array_split(frames, max(min(pieces, len(frames) // _SHORTEST_PIECE), 1))
 
 
-def _stretch(frames: Indices, share: float, seed: int) -> Indices:
+def _stretch(frames: Indices, fraction: float, seed: int) -> Indices:
     """Consecutive frames. Seed 0 takes the last, which have neighbours in train on one side only."""
-    rest = len(frames) - round(len(frames) * share)
+    rest = len(frames) - round(len(frames) * fraction)
     start = int(np.random.default_rng(seed).integers(rest + 1)) if seed else rest
     return frames[start : start + len(frames) - rest]

@@ -8,13 +8,13 @@ import numpy as np
 from data_connectors.augment import geometry
 from data_connectors.augment.colour import draw_colours
 from data_connectors.augment.config import AugmentConfig
-from data_connectors.augment.design import Design, Labels
 from data_connectors.augment.draws import Draws, Floats
 from data_connectors.augment.geometry import LAYERS, TILES, Flags, Spans, Whole
+from data_connectors.augment.params import AugmentParams, Labels
 from data_connectors.cache import Source, source_of
 from data_connectors.dataset import Record
-from data_connectors.framing import Framing
-from data_connectors.order import Order, Pace
+from data_connectors.input_config import InputConfig
+from data_connectors.order import Order, SamplerConfig
 
 _MIX_SPREAD = 0.1  # about an even blend, so that the objects of both layers show
 MAX_CACHED_RECORDS = 20_000
@@ -24,26 +24,31 @@ class SampleStream:
     """A sample depends on the seed, its position and the run's length, and on nothing else."""
 
     def __init__(
-        self, records: Sequence[Record], framing: Framing, augment: AugmentConfig, pace: Pace, seed: int
+        self,
+        records: Sequence[Record],
+        input_config: InputConfig,
+        augment: AugmentConfig,
+        sampler: SamplerConfig,
+        seed: int,
     ) -> None:
         self.records = records
-        self.framing = framing
+        self.input_config = input_config
         self.augment = augment
-        self.order = Order(len(records), pace, seed)
+        self.order = Order(len(records), sampler, seed)
 
         @functools.lru_cache(MAX_CACHED_RECORDS)  # on a GPU, these look-ups would take half as long as a step
         def look_up(image: int) -> tuple[Record, Source]:
             record = records[image]
-            return record, source_of(record, framing.scaling)
+            return record, source_of(record, input_config.scaling)
 
         self._look_up = look_up
 
     def sources_at(self, turns: range) -> list[Source]:
         return [self._look_up(image)[1] for image in self.order.images_at(turns)]
 
-    def design(self, positions: range, length: int) -> Design:
+    def draw_params(self, positions: range, length: int) -> AugmentParams:
         """The samples at `positions` of a run of `length` samples."""
-        augment, size = self.augment, (self.framing.width, self.framing.height)
+        augment, size = self.augment, (self.input_config.width, self.input_config.height)
         # Every number is drawn whatever the settings, so that the rows of a study share all the choices they can.
         draws = Draws(self.order.seed, positions)
         may_combine = np.array(positions) < augment.mosaic_until * length
@@ -67,7 +72,7 @@ class SampleStream:
         frames = Spans(extents / 2, extents / 2).mapped(linear)
 
         rooms, chances = Spans.between(tiles[:, :2], tiles[:, 2:]), draws.signed(LAYERS, TILES, 2)[used]
-        if self.framing.windows:
+        if self.input_config.windows:
             subjects = self._subjects(frames, boxes, owners, ignored, draws.unit(LAYERS, TILES, 2)[used])
             offsets = geometry.place_windows(rooms, frames, subjects, chances)
         else:
@@ -80,7 +85,7 @@ class SampleStream:
         labels = Labels(moved[shows], classes[shows], (shows_enough & ~ignored)[shows], places[owners[shows], 0])
 
         is_noisy = is_mosaic & (augment.mosaic == "flip-mosaic")
-        return Design(
+        return AugmentParams(
             *size,
             sources=sources,
             places=places,

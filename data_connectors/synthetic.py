@@ -17,7 +17,7 @@ _Box = tuple[int, int, int, int]
 _PAINTS = ((235, 235, 235), (200, 40, 40), (40, 80, 190), (225, 190, 50), (165, 170, 180), (25, 25, 30), (230, 120, 30))
 _GLASS = (45, 65, 85)
 _LONG = 0.7  # from this far up the range of lengths, most vehicles are trucks
-_TRUCK_SHARE = {True: 0.85, False: 0.03}
+_TRUCK_FRACTION = {True: 0.85, False: 0.03}
 
 
 class Scenes(BaseModel):
@@ -73,7 +73,7 @@ def _scene(scenes: Scenes, rng: np.random.Generator) -> tuple[Pixels, list[tuple
     vehicles: list[tuple[int, _Box]] = []
     for rank in rng.random(rng.integers(6, 22)).tolist():
         length = round(scenes.shortest * (scenes.longest / scenes.shortest) ** rank)
-        label = int(rng.random() < _TRUCK_SHARE[rank > _LONG])
+        label = int(rng.random() < _TRUCK_FRACTION[rank > _LONG])
         sprite = _vehicle(label, length, rng)
         vertical, middle = roads[rng.integers(len(roads))]
         breadth = len(sprite)

@@ -22,8 +22,8 @@ _YOLOV4 = _COCO | {
     32: [(142, 110), (192, 243), (459, 401)],
 }
 _TINY = {16: [(10, 14), (23, 27), (37, 58)], 32: [(81, 82), (135, 169), (344, 319)]}
-_MOST_BOXES = 20_000
-_MOST_ROUNDS = 100
+MAX_BOXES = 20_000
+MAX_ROUNDS = 100
 _RESTARTS = 3
 _GENERATIONS = 1000
 _MUTATION_SPREADS = (0.3, 0.02)  # of a side's logarithm, in the first generation and in the last
@@ -38,7 +38,7 @@ def published_anchors(spec: ModelSpec) -> list[tuple[float, float]]:
     return [(np.interp(at, range(3), w).item(), np.interp(at, range(3), h).item()) for w, h in levels for at in places]
 
 
-def covered_share(sizes: Sizes, anchors: Sizes, max_ratio: float) -> float:
+def covered_fraction(sizes: Sizes, anchors: Sizes, max_ratio: float) -> float:
     """The share of boxes that at least one anchor would learn: the best possible recall."""
     ratio = sizes[:, None] / anchors
     return float((np.maximum(ratio, 1 / ratio).max(axis=2).min(axis=1) < max_ratio).mean())
@@ -59,8 +59,8 @@ def fit_anchors(sizes: Sizes, count: int, method: Fitting = "kmeans++") -> list[
     """Cluster under the distance 1 - IoU. The seed is fixed, so runs on the same data share anchors."""
     rng = np.random.default_rng(0)
     sizes = np.maximum(sizes.astype(np.float64), 1.0)
-    if len(sizes) > _MOST_BOXES:
-        sizes = rng.choice(sizes, _MOST_BOXES, replace=False)
+    if len(sizes) > MAX_BOXES:
+        sizes = rng.choice(sizes, MAX_BOXES, replace=False)
     if len(np.unique(sizes, axis=0)) < count:
         # Too few distinct sizes to cluster: add the neighbours that zooming will produce anyway.
         sizes = np.concatenate([sizes * zoom for zoom in np.geomspace(0.7, 1.4, count)])
@@ -83,7 +83,7 @@ def _seeds(sizes: Sizes, count: int, spread: bool, rng: np.random.Generator) -> 
 
 def _refine(sizes: Sizes, anchors: Sizes) -> Sizes:
     owners = None
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         nearest = size_iou(sizes, anchors).argmax(axis=1)
         if owners is not None and np.array_equal(nearest, owners):
             break

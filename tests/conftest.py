@@ -80,15 +80,15 @@ def trained(scenes, tmp_path_factory):
 @pytest.fixture
 def stand_in(tmp_path):
     """Makes MODEL folders whose weights are any bytes, for tests that never run them."""
-    from data_connectors.framing import Scaling
+    from data_connectors.input_config import Scaling
     from data_connectors.storage import open_store
     from model_defs.catalog import resolve
-    from roadsight.inference.card import WEIGHTS_FILE, Blueprint, DataOrigin, Lineage, ModelCard, Validation
+    from roadsight.inference.card import WEIGHTS_FILE, DataOrigin, DetectorConfig, Lineage, ModelCard, Validation
 
     def make(weights, run=None):
         spec, folder = resolve("yolov5n"), open_store(tmp_path / "sources" / weights.hex())
         anchors = ((8, 8),) * spec.anchor_count
-        blueprint = Blueprint(
+        detector = DetectorConfig(
             name="yolov5n", spec=spec, classes=("car",), anchors=anchors, scaling=Scaling(), context=64
         )
         scores = Validation(AP=0.5, AP50=0.75, AP_small=None, precision=1, recall=1, score_threshold=0.3, images=9)
@@ -96,7 +96,7 @@ def stand_in(tmp_path):
         lineage = run and Lineage(run=run, steps=1, config={}, data=data, held_out=(), start_sha256=None)
         digest = hashlib.sha256(weights).hexdigest()
         folder.write(WEIGHTS_FILE, weights)
-        ModelCard(blueprint=blueprint, lineage=lineage, weights_sha256=digest, validation=scores).save(folder)
+        ModelCard(detector=detector, lineage=lineage, weights_sha256=digest, validation=scores).save(folder)
         return folder.address
 
     return make

@@ -18,8 +18,8 @@ Whole = NDArray[np.int64]
 LAYERS, TILES = 2, 4
 
 # Less of an object than this is neither taught as an object nor as background.
-_LEAST_VISIBLE_SHARE = 0.4
-_LEAST_SIDE = 2.0
+MIN_VISIBLE_FRACTION = 0.4
+MIN_SIDE = 2.0
 _IS_FAR = np.array([(0, 0), (1, 0), (0, 1), (1, 1)], dtype=bool)  # which tiles lie right of the joint, and below it
 _FLIP_MOSAIC = np.array([(-1.0, 1.0), (1.0, -1.0), (1.0, 1.0)])  # left-right, up-down or neither
 
@@ -86,5 +86,5 @@ def cut_boxes(boxes: Spans, offsets: Floats, tiles: Whole) -> tuple[Boxes, Flags
     low, high = (corner.clip(tiles[:, :2], tiles[:, 2:]) for corner in (centre - boxes.half, centre + boxes.half))
     width, height = (high - low).T
     area, whole_area = width * height, 4 * boxes.half[:, 0] * boxes.half[:, 1]
-    enough = (area >= _LEAST_VISIBLE_SHARE * whole_area) & (np.minimum(width, height) >= _LEAST_SIDE)
+    enough = (area >= MIN_VISIBLE_FRACTION * whole_area) & (np.minimum(width, height) >= MIN_SIDE)
     return np.concatenate([low, high], axis=1), area > 0, enough

@@ -13,7 +13,7 @@ from data_connectors.paths import split_of_folder
 LAYOUT = "VehicleInfo.mat"
 UNREAD = ""
 
-_MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 _SIDES = ("left", "top", "right", "bottom")
 
 
@@ -42,7 +42,7 @@ def _sources(files: Files) -> list[str]:
 def _entries(files: Files, source: str) -> list[dict[str, Any]]:
     from scipy.io import loadmat  # slow to import
 
-    content = io.BytesIO(files.read(source, _MOST_BYTES))
+    content = io.BytesIO(files.read(source, MAX_BYTES))
     try:
         entries = _structs(loadmat(content, simplify_cells=True, variable_names=["VehicleInfo"]).get("VehicleInfo"))
     except Exception as error:  # SciPy meets a damaged file with errors of a dozen kinds

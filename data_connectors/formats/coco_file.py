@@ -14,7 +14,7 @@ from msgspec.json import Decoder, encode
 from data_connectors.dataset import class_key
 from data_connectors.errors import LabelError
 from data_connectors.formats.common import Label, LabelledImage, Reading, Sheet, stated_size
-from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_MANY_IMAGES, Files
 from data_connectors.formats.names import ImageFinder
 from data_connectors.paths import split_in_words, split_of_folder, stem
 from data_connectors.records import Indices
@@ -67,7 +67,7 @@ class CocoFile:
 
     def __init__(self, files: Files, source: str, reading: Reading) -> None:
         self._files, self._source, self._reading = files, source, reading
-        self._text = files.read(source, MOST_BYTES_FOR_MANY_IMAGES).removeprefix(codecs.BOM_UTF8)
+        self._text = files.read(source, MAX_BYTES_FOR_MANY_IMAGES).removeprefix(codecs.BOM_UTF8)
         if self._text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise LabelError("not UTF-8 text; save it as UTF-8", source)
         try:

@@ -23,7 +23,7 @@ from data_connectors.formats.common import (
     stated_size,
     whole_number,
 )
-from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_MANY_IMAGES, Files
 from data_connectors.formats.names import ImageFinder
 from data_connectors.formats.sequences import match_frames
 from data_connectors.formats.xml_file import XmlFile, attribute, starting_with
@@ -41,7 +41,7 @@ class _Sighting(NamedTuple):
     track: Element
     shape: Element
     following: Element
-    share: float
+    fraction: float
 
 
 def recognise(files: Files) -> bool:
@@ -51,7 +51,7 @@ def recognise(files: Files) -> bool:
 def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     for source in starting_with(files, "annotations"):
         try:
-            xml = XmlFile(source, files.read(source, MOST_BYTES_FOR_MANY_IMAGES), "annotations")
+            xml = XmlFile(source, files.read(source, MAX_BYTES_FOR_MANY_IMAGES), "annotations")
         except LabelError as error:
             reading.refuse(error)
             continue
@@ -142,8 +142,8 @@ def _label(shape: Element) -> Label:
 
 def _tracked_label(row: _Sighting) -> Label:
     box = _box(row.shape)
-    if row.share:
-        x1, y1, x2, y2 = (old + row.share * (new - old) for old, new in zip(box, _box(row.following), strict=True))
+    if row.fraction:
+        x1, y1, x2, y2 = (old + row.fraction * (new - old) for old, new in zip(box, _box(row.following), strict=True))
         box = x1, y1, x2, y2
     return Label(attribute(row.track, "label"), box)
 

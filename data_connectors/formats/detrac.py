@@ -15,7 +15,7 @@ from data_connectors.formats.common import (
     numbers,
     whole_number,
 )
-from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_MANY_IMAGES, Files
 from data_connectors.formats.sequences import match_frames
 from data_connectors.formats.xml_file import XmlFile, attribute, child, starting_with
 from data_connectors.paths import file_name, folder_of, split_in_words, stem
@@ -34,7 +34,7 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
         by_folder[file_name(folder_of(key)[:-1]).casefold()].append(key)
     for source in starting_with(files, "sequence"):
         try:
-            xml = XmlFile(source, files.read(source, MOST_BYTES_FOR_MANY_IMAGES), "sequence")
+            xml = XmlFile(source, files.read(source, MAX_BYTES_FOR_MANY_IMAGES), "sequence")
             name = xml.root.get("name", "").strip() or stem(source)
             images = by_folder.get(name.casefold()) or by_folder.get(stem(source).casefold(), [])
             if len(folders := sorted(set(map(folder_of, images)))) > 1:

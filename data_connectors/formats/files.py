@@ -10,8 +10,8 @@ from data_connectors.images import SUFFIXES, is_image
 from data_connectors.paths import LIST_SUFFIXES, fold, folder_of, stem, tails, without_suffix
 from data_connectors.storage import Store, numbered_lines
 
-MOST_BYTES_FOR_ONE_IMAGE = 16 << 20
-MOST_BYTES_FOR_MANY_IMAGES = 4 << 30
+MAX_BYTES_FOR_ONE_IMAGE = 16 << 20
+MAX_BYTES_FOR_MANY_IMAGES = 4 << 30
 HEAD_BYTES = 65_536
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".json", ".xml", ".mat")
@@ -87,12 +87,12 @@ class Files:
     def size(self, key: str) -> int:
         return int(self.stamps[key].partition("-")[0])
 
-    def read(self, key: str, limit: int = MOST_BYTES_FOR_ONE_IMAGE) -> bytes:
+    def read(self, key: str, limit: int = MAX_BYTES_FOR_ONE_IMAGE) -> bytes:
         if self.size(key) > limit:
             raise LabelError(f"the file is over the limit of {limit >> 20:,} MiB", key)
         return self.store.read(key)
 
-    def lines(self, key: str, limit: int = MOST_BYTES_FOR_MANY_IMAGES) -> list[tuple[int, str]]:
+    def lines(self, key: str, limit: int = MAX_BYTES_FOR_MANY_IMAGES) -> list[tuple[int, str]]:
         """Each line that is not blank, after its number."""
         return numbered_lines(self.read(key, limit), key)
 

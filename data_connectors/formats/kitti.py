@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from data_connectors.errors import LabelError
 from data_connectors.formats.common import Label, LabelledImage, Line, Reading, Sheet, corners, fields, text_sheet
-from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 from data_connectors.formats.pairs import pair_up, text_label_file
 from data_connectors.formats.split_lists import SplitLists
 from data_connectors.paths import folder_of, swap_folder, without_suffix
@@ -33,7 +33,7 @@ def is_in_yolo_layout(files: Files) -> bool:
 
 def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     def read_sheet(key: str) -> Sheet[Line]:
-        return text_sheet(key, files.lines(key, MOST_BYTES_FOR_ONE_IMAGE), _label)
+        return text_sheet(key, files.lines(key, MAX_BYTES_FOR_ONE_IMAGE), _label)
 
     benchmark = _benchmark_label_files(files)
     label_files = benchmark or {key: text_label_file(files, key) for key in files.images}

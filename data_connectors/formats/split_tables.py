@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from data_connectors.errors import LabelError
 from data_connectors.formats.common import Line
-from data_connectors.formats.files import MOST_BYTES_FOR_MANY_IMAGES, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_MANY_IMAGES, Files
 from data_connectors.paths import named_split, stem
 
 _SPLIT_COLUMNS = ("split", "subset", "set", "partition")
@@ -55,7 +55,7 @@ def _header(start: str) -> tuple[str, int, int] | None:
 
 def _json_rows(files: Files, key: str) -> Iterator[tuple[str, Line]]:
     try:
-        content = json.loads(files.read(key, MOST_BYTES_FOR_MANY_IMAGES))
+        content = json.loads(files.read(key, MAX_BYTES_FOR_MANY_IMAGES))
     except (ValueError, RecursionError) as error:
         raise LabelError(f"not valid JSON: {error}", key) from error
     for word, names in content.items() if isinstance(content, dict) else ():

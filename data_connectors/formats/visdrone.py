@@ -15,7 +15,7 @@ from data_connectors.formats.common import (
     numbers,
     text_sheet,
 )
-from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 from data_connectors.formats.pairs import orphans, pair_up
 from data_connectors.formats.sequences import text_sequence
 from data_connectors.formats.split_lists import SplitLists
@@ -35,7 +35,7 @@ def recognise(files: Files) -> bool:
 
 def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
     def read_sheet(key: str) -> Sheet[Line]:
-        return text_sheet(key, files.lines(key, MOST_BYTES_FOR_ONE_IMAGE), _label)
+        return text_sheet(key, files.lines(key, MAX_BYTES_FOR_ONE_IMAGE), _label)
 
     reading.classes = list(_CLASSES)
     sequences = _sequences(files)

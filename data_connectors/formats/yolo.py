@@ -7,7 +7,7 @@ from typing import Any
 from data_connectors.errors import LabelError
 from data_connectors.formats.class_lists import Names
 from data_connectors.formats.common import DONT_CARE, Label, LabelledImage, Line, Reading, Sheet, numbers, text_sheet
-from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 from data_connectors.formats.kitti import is_in_yolo_layout
 from data_connectors.formats.pairs import pair_up, text_label_file
 from data_connectors.formats.split_lists import Members, SplitLists
@@ -41,12 +41,12 @@ def read(files: Files, reading: Reading) -> Iterator[LabelledImage]:
 
     def read_sheet(key: str) -> Sheet[Any]:
         parse = partial(_label, rows, classes.of(key), key.startswith(with_keypoints))
-        sheet = text_sheet(key, files.lines(key, MOST_BYTES_FOR_ONE_IMAGE), parse)
+        sheet = text_sheet(key, files.lines(key, MAX_BYTES_FOR_ONE_IMAGE), parse)
         regions = swap_folder(key, "labels", IGNORED_FOLDER)
         if regions == key or regions not in files.stamps:
             return sheet
         parse_ignored = partial(_ignored_label, rows, classes.of(key))
-        return _joined(sheet, text_sheet(regions, files.lines(regions, MOST_BYTES_FOR_ONE_IMAGE), parse_ignored))
+        return _joined(sheet, text_sheet(regions, files.lines(regions, MAX_BYTES_FOR_ONE_IMAGE), parse_ignored))
 
     members = _members(files, reading, SplitLists(files, reading, label_files), descriptions)
     return pair_up(files, reading, label_files, ".txt", read_sheet, members)

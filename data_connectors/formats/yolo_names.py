@@ -7,7 +7,7 @@ from typing import NamedTuple
 from data_connectors.errors import DataError, LabelError
 from data_connectors.formats.class_lists import Names, contradict, has_blank_line, names_by_line
 from data_connectors.formats.common import Reading, fields, number
-from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 from data_connectors.formats.yolo_description import Description
 from data_connectors.paths import ancestors, folder_of, stem, without_layout
 
@@ -112,7 +112,7 @@ class ClassNames:
     def _numbers_in(self, label_files: Sequence[str]) -> set[float]:
         def numbers_in(key: str) -> set[float]:
             with suppress(LabelError):  # reported in the file's own turn
-                rows = (fields(line) for _, line in self._files.lines(key, MOST_BYTES_FOR_ONE_IMAGE))
+                rows = (fields(line) for _, line in self._files.lines(key, MAX_BYTES_FOR_ONE_IMAGE))
                 return {number(row[0]) for row in rows if row}
             return set()
 

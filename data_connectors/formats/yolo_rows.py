@@ -7,7 +7,7 @@ from itertools import islice
 
 from data_connectors.errors import LabelError
 from data_connectors.formats.common import Box, enclosing, fields, numbers
-from data_connectors.formats.files import MOST_BYTES_FOR_ONE_IMAGE, Files
+from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 
 _MAX_FRACTION = 2.0  # a fraction may stray past the image's edge; a value beyond this is a count of pixels
 _MAX_ROWS_SAMPLED = 200
@@ -61,7 +61,7 @@ class RowReader:
     def _long_rows(self) -> Iterator[list[float]]:
         for key in self._sources:
             with suppress(LabelError):  # reported in the file's own turn
-                rows = (numbers(fields(line))[1:] for _, line in self._files.lines(key, MOST_BYTES_FOR_ONE_IMAGE))
+                rows = (numbers(fields(line))[1:] for _, line in self._files.lines(key, MAX_BYTES_FOR_ONE_IMAGE))
                 yield from (row for row in rows if len(row) > 4)
 
 

@@ -14,7 +14,7 @@ from data_connectors.storage.base import Store
 from data_connectors.storage.local import LocalStore
 
 _DEFAULT_GB = 20
-_KEPT_SHARE = 0.8  # of the bound, after a clearing: each one has to list every file
+_KEPT_FRACTION = 0.8  # of the bound, after a clearing: each one has to list every file
 _TALLY_DIGITS = 20
 _SPARED_BYTES = 2 << 30  # of the disk, so that checkpoints still fit
 
@@ -70,7 +70,7 @@ def _keep(file: Path, content: bytes, bound: int) -> None:
         counted = os.pread(tally, _TALLY_DIGITS, 0)
         used = int(counted) if counted.isdigit() else bound  # a tally that is lost is made anew
         if used + len(content) > bound:
-            used = _clear(file.parent, int(_KEPT_SHARE * bound) - len(content))
+            used = _clear(file.parent, int(_KEPT_FRACTION * bound) - len(content))
         # First, so that a kill can only leave it too high.
         os.pwrite(tally, b"%0*d" % (_TALLY_DIGITS, used + len(content)), 0)
         file.write_bytes(content)

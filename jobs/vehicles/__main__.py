@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
-from jobs.vehicles import gathering, shipping, teacher, training
-from jobs.vehicles.sources import SOURCES
 from roadsight.inference.shipped import VEHICLES_FOLDER
+
+from . import gathering, shipping, teacher, training
+from .sources import SOURCES
 
 app = typer.Typer(help=__doc__)
 

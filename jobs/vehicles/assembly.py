@@ -15,9 +15,10 @@ import numpy as np
 from data_connectors.augment.draws import Floats
 from data_connectors.formats.common import DONT_CARE
 from data_connectors.images import Pixels, decode, encode_jpeg, scaled_size
-from jobs.vehicles.gathering import Picture
-from jobs.vehicles.sources import CLASSES, SOURCES, UNKNOWN, Source
-from jobs.vehicles.teacher import with_gaps_filled
+
+from .gathering import Picture
+from .sources import CLASSES, SOURCES, UNKNOWN, Source
+from .teacher import with_gaps_filled
 
 _SIDE = 640
 _SHEETS = {1: 0.12, 2: 1.0, 4: 1.0, 7: 1.0}  # close-ups along a side, and the fraction of them that is laid out so
@@ -33,7 +34,7 @@ class Sample(NamedTuple):
     def resized(self, width: int, height: int) -> "Sample":
         old_height, old_width, _ = self.pixels.shape
         interpolation = cv2.INTER_AREA if width < old_width else cv2.INTER_CUBIC
-        pixels = np.asarray(cv2.resize(self.pixels, (width, height), interpolation=interpolation))
+        pixels = np.asarray(cv2.resize(self.pixels, (width, height), interpolation=interpolation), np.uint8)
         return Sample(pixels, self.boxes * ([width / old_width, height / old_height] * 2), self.names)
 
     def turned(self) -> "Sample":
@@ -102,7 +103,7 @@ def _aerial(work: Path, picture: Picture, zooms: tuple[float, float], random: np
     zoom = float(np.exp(random.uniform(*np.log(zooms))))
     sample = _read(work, picture).resized(*scaled_size(*picture.size, zoom))
     height, width, _ = sample.pixels.shape
-    centre = random.choice(sample.boxes)[:2] if len(sample.boxes) else random.random(2) * (width, height)
+    centre = random.choice(sample.boxes[:, :2]) if len(sample.boxes) else random.random(2) * (width, height)
     left, top = (centre - _SIDE * random.random(2)).clip(0, [max(width - _SIDE, 0), max(height - _SIDE, 0)])
     sample = sample.cropped(int(left), int(top), _SIDE)
     for _ in range(random.integers(4)):

@@ -11,7 +11,8 @@ from pydantic import BaseModel, TypeAdapter
 from data_connectors.dataset import Dataset, Record
 from data_connectors.images import decode, scaled_size
 from data_connectors.reader import open_dataset
-from jobs.vehicles.sources import UNKNOWN, Source
+
+from .sources import UNKNOWN, Source
 
 _WEBP = {"quality": 65, "method": 2}
 _THUMBNAIL = 24

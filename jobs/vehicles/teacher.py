@@ -13,9 +13,10 @@ from pydantic import BaseModel, TypeAdapter
 from torchvision.ops import box_area, box_convert, box_iou
 
 from data_connectors.images import Pixels, decode
-from jobs.vehicles.gathering import Picture, read_pictures
-from jobs.vehicles.sources import UNKNOWN, Source
 from roadsight.inference.hardware import default_device
+
+from .gathering import Picture, read_pictures
+from .sources import UNKNOWN, Source
 
 TEACHER = "facebook/detr-resnet-50"  # Apache-2.0
 

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import roadsight
-from jobs.vehicles.assembly import assemble
-from jobs.vehicles.sources import CLASSES
 from roadsight.training.run import RunResult
+
+from .assembly import assemble
+from .sources import CLASSES
 
 VAL = r"overpass/.*/test[23]_mp4"  # two sites, which neither part trains on
 LEFT_OUT = r"overpass/|kit-aerial/MunichStreet02"  # of the first part

@@ -16,7 +16,7 @@ from model_defs.detector import Candidates, Dense, Detector, as_input
 from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
 
-_MOST_DETECTIONS = 1000
+MAX_DETECTIONS = 1000
 _GREY = 114 / 255
 
 
@@ -51,7 +51,7 @@ class _TorchvisionDetector(Detector):
 
 class FasterRCNN(_TorchvisionDetector):
     def __init__(self, classes: int, zf: bool) -> None:
-        options: dict[str, Any] = {"num_classes": classes + 1, "box_detections_per_img": _MOST_DETECTIONS}
+        options: dict[str, Any] = {"num_classes": classes + 1, "box_detections_per_img": MAX_DETECTIONS}
         if zf:
             # One feature map, so it takes all the sizes that the pyramid spreads over five.
             anchors = AnchorGenerator(sizes=((32, 64, 128, 256, 512),), aspect_ratios=((0.5, 1.0, 2.0),))
@@ -87,7 +87,7 @@ class FasterRCNN(_TorchvisionDetector):
 class SSD(_TorchvisionDetector):
     def __init__(self, classes: int) -> None:
         network = detection.ssd300_vgg16(
-            weights=None, weights_backbone=None, num_classes=classes + 1, detections_per_img=_MOST_DETECTIONS
+            weights=None, weights_backbone=None, num_classes=classes + 1, detections_per_img=MAX_DETECTIONS
         )
         super().__init__(network, [network.backbone, network.head])
 

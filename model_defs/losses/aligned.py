@@ -19,7 +19,7 @@ from model_defs.spec import BoxLoss, LossConfig
 
 _WEIGHTS = (6.0, 0.0, 1.0)
 _CONFIDENCE_POWER, _OVERLAP_POWER = 0.5, 6
-_LEAST_IOU = 0.01  # so that a box which nothing overlaps yet still has a ranking
+MIN_IOU = 0.01  # so that a box which nothing overlaps yet still has a ranking
 
 
 def aligned_loss(
@@ -36,22 +36,22 @@ def aligned_loss(
     slots, usable = slots.flatten(1), usable.flatten(1)
 
     with torch.no_grad():
-        overlap = iou(boxes, truth).clamp(min=_LEAST_IOU)
+        overlap = iou(boxes, truth).clamp(min=MIN_IOU)
         confidence = scores[slots, targets.labels[:, None]].sigmoid().clamp(min=1e-6)
-        merit = confidence**_CONFIDENCE_POWER * overlap**_OVERLAP_POWER * usable
-        learns = usable & (merit >= merit.topk(config.positives, dim=1).values[:, -1:])
+        fitness = confidence**_CONFIDENCE_POWER * overlap**_OVERLAP_POWER * usable
+        learns = usable & (fitness >= fitness.topk(config.positives, dim=1).values[:, -1:])
         # A cell that two boxes want goes to the one that it fits better.
         claim = overlap * learns
         best_claim = logits.new_zeros(len(logits)).scatter_reduce_(0, slots.flatten(), claim.flatten(), "amax")
         learns &= claim >= best_claim[slots]
-        merit, overlap = merit * learns, overlap * learns
-        quality = merit / merit.amax(dim=1, keepdim=True).clamp(min=1e-30) * overlap.amax(dim=1, keepdim=True)
+        fitness, overlap = fitness * learns, overlap * learns
+        quality = fitness / fitness.amax(dim=1, keepdim=True).clamp(min=1e-30) * overlap.amax(dim=1, keepdim=True)
         places = (slots * head.classes + targets.labels[:, None]).flatten()
         wanted = logits.new_zeros(scores.numel()).scatter_reduce_(0, places, quality.flatten(), "amax").view_as(scores)
-        taught = (best_claim > 0) | ~ignored_cells(targets, grid, batch)
+        valid_mask = (best_claim > 0) | ~ignored_cells(targets, grid, batch)
 
     errors = binary_cross_entropy_with_logits(scores, wanted, reduction="none")
-    classification = (errors * taught[:, None]).sum()
+    classification = (errors * valid_mask[:, None]).sum()
     box = ((1 - PENALISED_IOU[box_loss](boxes, truth)) * quality).sum()
     box_weight, _, class_weight = config.weights(_WEIGHTS)
     terms = torch.stack([box * box_weight, torch.zeros_like(box), classification * class_weight])

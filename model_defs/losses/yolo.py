@@ -51,8 +51,8 @@ def level_errors(
     # Where two boxes share a slot the better fit wins; a plain assignment would depend on thread timing.
     fit = torch.where(matched, quality.detach().clamp(min=0), -1).flatten()
     wanted = logits.new_full([len(logits)], -1).scatter_reduce_(0, slots, fit, "amax").view(-1, head.per_cell)
-    taught = (wanted >= 0) | ~ignored_cells(targets, grid, batch)[:, None]
-    errors = taught * _cross_entropy(logits[:, OBJECTNESS].view_as(wanted), wanted.clamp(min=0))
+    valid_mask = (wanted >= 0) | ~ignored_cells(targets, grid, batch)[:, None]
+    errors = valid_mask * _cross_entropy(logits[:, OBJECTNESS].view_as(wanted), wanted.clamp(min=0))
     by_level = errors.view(batch, -1).split([rows * columns * head.per_cell for rows, columns in grid.shapes], 1)
     objectness = torch.stack([level.sum() for level in by_level])
 

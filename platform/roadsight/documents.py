@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from data_connectors.storage import Address, Store, read_file
 from roadsight.errors import RoadsightError
 
-_MOST_SETTINGS_BYTES = 1 << 20
-_MOST_SETTINGS_DEPTH, _MOST_SETTINGS_VALUES = 50, 1_000_000
+MAX_SETTINGS_BYTES = 1 << 20
+MAX_SETTINGS_DEPTH, MAX_SETTINGS_VALUES = 50, 1_000_000
 
 
 class Frozen(BaseModel):
@@ -22,6 +22,9 @@ class Frozen(BaseModel):
 
 class Stored(Frozen):
     """A JSON file that later releases must still open. A change of layout raises `VERSION` and adds a migration."""
+
+    # A field whose name has changed keeps its stored key as an alias.
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     FILE: ClassVar[str]
     VERSION: ClassVar[int] = 1
@@ -100,7 +103,7 @@ def read_settings(address: Address) -> dict[str, Any]:
 
 
 def parse_settings(content: bytes, where: object) -> dict[str, Any]:
-    if len(content) > _MOST_SETTINGS_BYTES:
+    if len(content) > MAX_SETTINGS_BYTES:
         raise RoadsightError(f"{where} is over 1 MiB, too large for a settings file")
     try:
         settings = yaml.load(content, _SettingsLoader)
@@ -115,15 +118,15 @@ def parse_settings(content: bytes, where: object) -> dict[str, Any]:
 def _require_bounded(settings: object, where: object) -> None:
     """With YAML's aliases, a few lines can stand for gigabytes, or hold themselves."""
     level, values = [settings], 0
-    for _ in range(_MOST_SETTINGS_DEPTH):
+    for _ in range(MAX_SETTINGS_DEPTH):
         sections = [
             item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
         ]
-        if (values := values + sum(map(len, sections))) > _MOST_SETTINGS_VALUES:
-            raise RoadsightError(f"{where} stands for over {_MOST_SETTINGS_VALUES:,} values")
+        if (values := values + sum(map(len, sections))) > MAX_SETTINGS_VALUES:
+            raise RoadsightError(f"{where} stands for over {MAX_SETTINGS_VALUES:,} values")
         if not (level := [value for section in sections for value in section]):
             return
-    raise RoadsightError(f"{where} is nested over {_MOST_SETTINGS_DEPTH} deep, or holds itself")
+    raise RoadsightError(f"{where} is nested over {MAX_SETTINGS_DEPTH} deep, or holds itself")
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

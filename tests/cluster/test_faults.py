@@ -16,7 +16,7 @@ import yaml
 
 import roadsight
 from data_connectors.storage import open_store
-from roadsight.studies.ledger import SweepResult
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.run import CHECKPOINT_FILE
 from tests.support import TINY, study_file, wait_for
 

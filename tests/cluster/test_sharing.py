@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 
 pytestmark = pytest.mark.slow
 
@@ -12,21 +12,26 @@ GB = 1 << 30
 
 
 @pytest.mark.parametrize(
-    ("nodes", "team", "runs", "shape"),
+    ("nodes", "distributed", "runs", "shape"),
     [
-        ([{"CPU": 1, "memory": GB}], Team(), 9, (1, 1, 1)),
-        ([{"CPU": 8, "memory": 64 * GB}], Team(), 1, (1, 1, 8)),
-        ([{"CPU": 8, "memory": 64 * GB}], Team(), 3, (3, 1, 2)),
-        ([{"CPU": 8, "memory": 5 * GB}], Team(), 9, (2, 1, 4)),
-        ([{"CPU": 3, "memory": 64 * GB}] * 3, Team(workers=2), 9, (4, 2, 1)),
-        ([{"CPU": 64, "memory": 64 * GB}, {"CPU": 16, "GPU": 2, "memory": 64 * GB}], Team(device="cuda"), 9, (2, 1, 8)),
-        ([{"CPU": 1, "memory": 64 * GB}], Team(workers=2), 9, None),
+        ([{"CPU": 1, "memory": GB}], DistributedConfig(), 9, (1, 1, 1)),
+        ([{"CPU": 8, "memory": 64 * GB}], DistributedConfig(), 1, (1, 1, 8)),
+        ([{"CPU": 8, "memory": 64 * GB}], DistributedConfig(), 3, (3, 1, 2)),
+        ([{"CPU": 8, "memory": 5 * GB}], DistributedConfig(), 9, (2, 1, 4)),
+        ([{"CPU": 3, "memory": 64 * GB}] * 3, DistributedConfig(workers=2), 9, (4, 2, 1)),
+        (
+            [{"CPU": 64, "memory": 64 * GB}, {"CPU": 16, "GPU": 2, "memory": 64 * GB}],
+            DistributedConfig(device="cuda"),
+            9,
+            (2, 1, 8),
+        ),
+        ([{"CPU": 1, "memory": 64 * GB}], DistributedConfig(workers=2), 9, None),
     ],
 )
-def test_as_many_lanes_as_cpus_gpus_and_memory_allow(nodes, team, runs, shape):
+def test_as_many_lanes_as_cpus_gpus_and_memory_allow(nodes, distributed, runs, shape):
     from roadsight.cluster.shape import Demand, fit_shape
 
-    assert fit_shape(nodes, Demand(team, runs, 2 * GB)) == shape
+    assert fit_shape(nodes, Demand(distributed, runs, 2 * GB)) == shape
 
 
 def test_a_trial_goes_on_if_it_is_in_the_better_half_or_is_the_baseline():
@@ -42,6 +47,6 @@ def test_stopping_keeps_a_full_searchs_best_on_half_of_its_steps(lanes):
     from benchmarks.sweep_replay import RECORDED, replay_many
 
     pool = json.loads(RECORDED.read_text())
-    lost, shares = replay_many(pool["curves"], pool["rungs"], lanes, orders=100)
-    assert shares.mean() <= 0.5
+    lost, fractions = replay_many(pool["curves"], pool["rungs"], lanes, orders=100)
+    assert fractions.mean() <= 0.5
     assert lost.max() <= 0.005  # under the spread between seeds of such runs

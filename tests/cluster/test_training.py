@@ -12,7 +12,7 @@ from roadsight.api.launching import launching
 from roadsight.training.config import TrainConfig
 from roadsight.training.launch import Resources, complete
 from roadsight.training.planning import plan_run
-from roadsight.training.run import CHECKPOINT_FILE, Team
+from roadsight.training.run import CHECKPOINT_FILE, DistributedConfig
 from tests.support import TINY
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
@@ -51,7 +51,7 @@ def test_an_error_on_one_late_worker_stops_both_and_reaches_the_user_as_it_is(sc
 
 def test_a_folder_that_the_workers_cannot_see_is_refused_before_the_first_step(scenes, tmp_path):
     data = shutil.copytree(scenes, tmp_path / "data")
-    run = plan_run(TrainConfig(**TINY), open_dataset(data), open_store(tmp_path), Team())
+    run = plan_run(TrainConfig(**TINY), open_dataset(data), open_store(tmp_path), DistributedConfig())
     shutil.rmtree(data)  # as on a node that does not mount it
     with pytest.raises(roadsight.USER_ERRORS, match=f"cannot see {data}"), launching(Resources(), True) as launcher:
         complete([run], launcher)

@@ -6,8 +6,8 @@ from starlette.testclient import TestClient
 import roadsight
 from data_connectors.storage import open_store
 from roadsight.dashboard.app import create_app
-from roadsight.dashboard.board import Board
 from roadsight.dashboard.control import Control
+from roadsight.dashboard.run_index import RunIndex
 from roadsight.dashboard.site import Sources
 from roadsight.registry.catalog import Registry
 from tests.dashboard.support import MARKUP, NotedJobs
@@ -43,10 +43,10 @@ def start(tmp_path, jobs):
     """Starts a dashboard's application, with no server, and gives a client of it."""
 
     def start(runs=tmp_path / "runs", token=None):
-        board, registry = Board(open_store(runs)), Registry(tmp_path / "registry")
-        board.jobs = jobs
-        board.fresh_view()
-        app = create_app(Sources(board, Control(board, registry.store.address), registry), token)
+        run_index, registry = RunIndex(open_store(runs)), Registry(tmp_path / "registry")
+        run_index.jobs = jobs
+        run_index.fresh_view()
+        app = create_app(Sources(run_index, Control(run_index, registry.store.address), registry), token)
         return TestClient(app, "http://127.0.0.1", client=("127.0.0.1", 1))
 
     return start

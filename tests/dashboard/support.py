@@ -43,4 +43,4 @@ def text_of(response):
 
 
 def work_of(client, key):
-    return client.app.state.sources.board.fresh_view().work(key)
+    return client.app.state.sources.run_index.fresh_view().work(key)

@@ -34,7 +34,7 @@ class Dashboard(NamedTuple):
     def ray_headers(self):
         return {"Authorization": f"Bearer {self.token}"}
 
-    def ledger(self):
+    def sweep_state(self):
         return json.loads((self.folder / "runs" / NAME / "sweep.json").read_text())
 
 
@@ -97,13 +97,13 @@ def ray_url(page):
 def test_a_stopped_sweep_resumes_where_it_was(page, dashboard):
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("h1 .badge")).to_have_text(re.compile("stopped|failed|finished"))
-    stopped = dashboard.ledger()
+    stopped = dashboard.sweep_state()
     assert (page.inner_text("h1 .badge"), stopped["model"]) == ("stopped", None)
 
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("h1 .badge")).to_have_text(re.compile("failed|finished"))
     assert page.inner_text("h1 .badge") == "finished", page.inner_text("#notices")
-    finished = dashboard.ledger()
+    finished = dashboard.sweep_state()
     assert finished["key"] == stopped["key"]
     for before, after in zip(stopped["trials"], finished["trials"], strict=False):
         assert (after["run"], after["scores"][: len(before["scores"])]) == (before["run"], before["scores"])
@@ -116,7 +116,7 @@ def test_trials_advance_and_the_promoted_best_finds_boxes(page, dashboard, scene
     expect(page.locator("h1 .badge")).to_have_text(re.compile("failed|finished"))
     assert page.locator("#entries .badge").all_inner_texts() == ["finished"] * TRIALS
     expect(page.locator("#chart-3 .trace")).to_have_count(TRIALS)
-    best = max(dashboard.ledger()["trials"], key=lambda trial: trial["scores"][-1])
+    best = max(dashboard.sweep_state()["trials"], key=lambda trial: trial["scores"][-1])
     assert f"{best['scores'][-1]:.3f}" in page.inner_text("#tiles")
     address, _, job = page.get_by_role("link", name="Logs in Ray").get_attribute("href").partition("/#/jobs/")
     assert "Trial 2 finished" in requests.get(f"{address}/api/jobs/{job}/logs", headers=dashboard.ray_headers).text

@@ -11,10 +11,10 @@ from roadsight.cluster.jobs import JobState
 from roadsight.dashboard import job
 from roadsight.dashboard.launch import Launch
 from roadsight.errors import USER_ERRORS
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.results import StudyPlan
 from roadsight.studies.study import load_study
 from roadsight.studies.sweep import Sweep
+from roadsight.studies.sweep_state import SweepResult, Trial
 from roadsight.training.heartbeat import beating
 from roadsight.training.run import Progress
 from tests.dashboard.support import MARKUP, SWEEP_FIELDS, text_of, work_of
@@ -67,13 +67,13 @@ def test_time_left_allows_for_pruning_and_follows_the_clock(start, study, tmp_pa
     SweepResult(key="k", sweep=sweep, data=data, rungs=(100, 200, 400), time=time.time(), trials=trials).save(out)
     Progress(step=150, steps=400, loss=1, seconds_left=25, time=time.time(), history=()).save(out.child(f"runs/{run}"))
     # At 10 steps a second, with one in two going on: 50 + 200/2 for this trial, and 100 + 100/2 + 200/4 for two more.
-    board = start().app.state.sources.board
-    assert board.fresh_view().seconds_left == {"sweep": pytest.approx(55)}
+    run_index = start().app.state.sources.run_index
+    assert run_index.fresh_view().seconds_left == {"sweep": pytest.approx(55)}
 
     later = time.time() + 100  # in which it takes 50 steps, whatever pace the run reports
     monkeypatch.setattr(time, "time", lambda: later)
     Progress(step=200, steps=400, loss=1, seconds_left=20, time=later, history=()).save(out.child(f"runs/{run}"))
-    assert board.fresh_view().seconds_left == {"sweep": pytest.approx((200 + 400) / 0.5, rel=0.1)}
+    assert run_index.fresh_view().seconds_left == {"sweep": pytest.approx((200 + 400) / 0.5, rel=0.1)}
 
 
 def test_silent_work_can_be_resumed_and_busy_work_cannot(start, study, jobs, monkeypatch):

@@ -98,7 +98,7 @@ def test_a_large_set_is_checked_on_ray_with_the_same_result(flawed, cli, monkeyp
     from roadsight.cluster.session import session
 
     here = cli("data", "check", flawed, "--json")
-    monkeypatch.setattr("roadsight.cli.data._FEWEST_IMAGES_FOR_RAY", 50)
+    monkeypatch.setattr("roadsight.cli.data.MIN_IMAGES_FOR_RAY", 50)
     monkeypatch.setattr("data_connectors.check.ThreadPoolExecutor", None)  # so that only Ray can do it
     with session("local"):
         assert cli("data", "check", flawed, "--json") == here

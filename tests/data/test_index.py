@@ -94,7 +94,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
 def test_old_indexes_make_room(tmp_path, cache, monkeypatch):
     open_dataset(yolo(tmp_path / "0", CAR))
     (oldest,) = cache.rglob("*.npz")
-    monkeypatch.setattr(index_cache, "_MOST_BYTES", 2.5 * oldest.stat().st_size)
+    monkeypatch.setattr(index_cache, "MAX_BYTES", 2.5 * oldest.stat().st_size)
     for name in "12":
         open_dataset(yolo(tmp_path / name, CAR))
     assert (len(list(cache.rglob("*.npz"))), oldest.exists()) == (2, False)
@@ -107,7 +107,7 @@ def test_several_processes_read_the_same_as_one(tmp_path, cache, reads, monkeypa
         yolo(tmp_path, CAR, **{f"images/{number}.jpg": SIZE, f"labels/{number}.txt": f"1 {number / 20} .5 .2 .2"})
     alone = open_dataset(tmp_path)
     reads.clear()
-    monkeypatch.setattr("data_connectors.forking._FEWEST_ITEMS_PER_PROCESS", 10)
+    monkeypatch.setattr("data_connectors.forking.MIN_ITEMS_PER_PROCESS", 10)
     assert whole(open_dataset(tmp_path, "yolo")) == whole(alone)
     assert reads == ["data.yaml"]  # the children read the rest
 

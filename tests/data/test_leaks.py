@@ -15,7 +15,7 @@ from data_connectors.storage.node_cache import read_cached
 from roadsight.errors import RoadsightError
 from roadsight.training.config import TrainConfig
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 from tests.data.samples import SIZE, splits
 from tests.flaky_proxy import flaky_proxy
 from tests.support import write_files
@@ -82,7 +82,7 @@ def given(tmp_path):
 
 
 def trained_on(dataset, **labels):
-    run = plan_run(TrainConfig(labels=labels), dataset, open_store("unused"), Team())
+    run = plan_run(TrainConfig(labels=labels), dataset, open_store("unused"), DistributedConfig())
     assert labels.get("resplit") or len(run.dataset.split("val")) == len(dataset.split("val"))
     return {record.key for record in run.dataset.split("train")}
 
@@ -120,7 +120,7 @@ def test_repeats_inside_train_and_equal_names_of_other_pictures_are_no_leak(give
 def test_other_moments_of_a_still_camera_are_trained_on_and_pointed_out(tmp_path, warnings):
     for moment in range(8):
         write_files(tmp_path, shot(f"{'train' if moment < 6 else 'val'}/{moment}", 0, moment))
-    run = plan_run(TrainConfig(), open_dataset(tmp_path), open_store("unused"), Team())
+    run = plan_run(TrainConfig(), open_dataset(tmp_path), open_store("unused"), DistributedConfig())
     assert len(run.dataset.split("train")) == 6
     assert "2 held-out images are near-identical to training images" in warnings()[0]
     assert list(run.plan.data.leaks) == warnings()

@@ -10,18 +10,18 @@ from PIL import Image
 from data_connectors.augment.colour import draw_colours
 from data_connectors.augment.config import AugmentConfig
 from data_connectors.augment.draws import Draws
-from data_connectors.augment.painter import Painter
+from data_connectors.augment.renderer import BatchRenderer
 from data_connectors.cache import FrameCache
 from data_connectors.dataset import Record
-from data_connectors.framing import Framing, Scaling, fit_windows
-from data_connectors.order import Pace
+from data_connectors.input_config import InputConfig, Scaling, fit_windows
+from data_connectors.order import SamplerConfig
 from data_connectors.reader import open_dataset
 from data_connectors.stream import SampleStream
 from tests.support import voc_xml, write_files
 
 PLAIN_COLOURS = {"hue": 0, "saturation": 0, "brightness": 0, "contrast": 0, "flip_mosaic_noise": 0}
-WINDOWS = Framing(scaling=Scaling(), width=96, height=64, windows=True)
-FRAMES = Framing(scaling=Scaling(long_side=128), width=128, height=128, windows=False)
+WINDOWS = InputConfig(scaling=Scaling(), width=96, height=64, windows=True)
+FRAMES = InputConfig(scaling=Scaling(long_side=128), width=128, height=128, windows=False)
 
 
 @pytest.fixture(scope="module")
@@ -42,15 +42,16 @@ class Sample(NamedTuple):
     ignored_boxes: np.ndarray
 
 
-def samples(dataset, framing, positions, seed=0, cache_bytes=1 << 24, length=10**7, **augment):
+def samples(dataset, input_config, positions, seed=0, cache_bytes=1 << 24, length=10**7, **augment):
     config = AugmentConfig(**augment)
-    design = SampleStream(dataset.records, framing, config, Pace(), seed).design(positions, length)
-    frames = [future.result() for future in FrameCache(dataset.store, np.asarray, cache_bytes).request(design.sources)]
-    pixels = np.empty((len(positions), framing.height, framing.width, 3), np.uint8)
-    Painter(config.transforms).paint(design, frames, pixels)
-    boxes, _, taught, owners = design.all_labels
+    params = SampleStream(dataset.records, input_config, config, SamplerConfig(), seed).draw_params(positions, length)
+    frames = [future.result() for future in FrameCache(dataset.store, np.asarray, cache_bytes).request(params.sources)]
+    pixels = np.empty((len(positions), input_config.height, input_config.width, 3), np.uint8)
+    BatchRenderer(config.transforms).render(params, frames, pixels)
+    boxes, _, valid_mask, owners = params.all_labels
     return [
-        Sample(own, boxes[(owners == at) & taught], boxes[(owners == at) & ~taught]) for at, own in enumerate(pixels)
+        Sample(own, boxes[(owners == at) & valid_mask], boxes[(owners == at) & ~valid_mask])
+        for at, own in enumerate(pixels)
     ]
 
 
@@ -65,8 +66,8 @@ ANY_GEOMETRY = {"mosaic_chance": 1, "zoom": 0.5, "flip_up_down": 0.5, **PLAIN_CO
 
 
 @given(*LAYOUTS, st.sampled_from([0, 1]))
-def test_boxes_stay_on_their_objects(marked, framing, mosaic, position, mixup):
-    (sample,) = samples(marked, framing, range(position, position + 1), mosaic=mosaic, mixup=mixup, **ANY_GEOMETRY)
+def test_boxes_stay_on_their_objects(marked, input_config, mosaic, position, mixup):
+    (sample,) = samples(marked, input_config, range(position, position + 1), mosaic=mosaic, mixup=mixup, **ANY_GEOMETRY)
     # Where the other layer of a mixup is grey, it raises all three channels alike.
     red, blue = (sign * (sample.pixels[..., 0].astype(int) - sample.pixels[..., 2]) > 70 for sign in (1, -1))
     shape = sample.pixels.shape
@@ -76,9 +77,9 @@ def test_boxes_stay_on_their_objects(marked, framing, mosaic, position, mixup):
 
 
 @given(*LAYOUTS)
-def test_a_turned_and_sheared_object_has_the_box_that_just_encloses_it(marked, framing, mosaic, position):
+def test_a_turned_and_sheared_object_has_the_box_that_just_encloses_it(marked, input_config, mosaic, position):
     (sample,) = samples(
-        marked, framing, range(position, position + 1), mosaic=mosaic, rotate=180, shear=15, **ANY_GEOMETRY
+        marked, input_config, range(position, position + 1), mosaic=mosaic, rotate=180, shear=15, **ANY_GEOMETRY
     )
     red = sample.pixels[..., 0] > 160
     assert not red[~coverage([*sample.boxes, *sample.ignored_boxes], red.shape, grow=1)].any()
@@ -107,8 +108,8 @@ def test_windows_are_drawn_near_objects(marked):
 
 def test_mosaic_and_mixup_stop_before_the_end(marked):
     config = AugmentConfig(mosaic_chance=1, mixup=1, mosaic_until=0.8)
-    design = SampleStream(marked.records, WINDOWS, config, Pace(), 0).design(range(76, 84), length=100)
-    assert np.bincount(design.places[:, 0]).tolist() == [8] * 4 + [1] * 4
+    params = SampleStream(marked.records, WINDOWS, config, SamplerConfig(), 0).draw_params(range(76, 84), length=100)
+    assert np.bincount(params.places[:, 0]).tolist() == [8] * 4 + [1] * 4
 
 
 def test_hue_and_saturation_move_by_the_stated_amounts():
@@ -183,8 +184,8 @@ def test_flip_mosaic_flips_one_way_or_not_at_all(marked, scope, most_in_a_sample
         return bool(xs.mean() > 16), bool(ys.mean() > 12)
 
     settings = {"mosaic": "flip-mosaic", "mosaic_chance": 1, "flip_mosaic_scope": scope, "near_objects": 1, "zoom": 0}
-    framing = WINDOWS.model_copy(update={"width": 192, "height": 192})
-    drawn = samples(marked, framing, range(40), **settings, **PLAIN_COLOURS)
+    input_config = WINDOWS.model_copy(update={"width": 192, "height": 192})
+    drawn = samples(marked, input_config, range(40), **settings, **PLAIN_COLOURS)
     corners = [{yellow_corner(sample.pixels, box) for box in sample.boxes} for sample in drawn]
     assert set().union(*corners) == {(False, False), (True, False), (False, True)}
     assert max(map(len, corners)) == most_in_a_sample
@@ -216,6 +217,6 @@ def test_flip_mosaic_adds_noise(marked):
 )
 def test_scale_and_window_follow_the_boxes(frame, sides, factor, sample):
     boxes = np.array([[0, 0, side, side] for side in sides * 50], float)
-    framing = fit_windows([Record("a", "", "train", *frame, boxes, np.zeros(150, int), np.zeros(150, bool))])
-    assert framing.scaling.for_frame(*frame) == pytest.approx(factor)
-    assert (framing.width, framing.height) == sample
+    input_config = fit_windows([Record("a", "", "train", *frame, boxes, np.zeros(150, int), np.zeros(150, bool))])
+    assert input_config.scaling.for_frame(*frame) == pytest.approx(factor)
+    assert (input_config.width, input_config.height) == sample

@@ -11,19 +11,19 @@ import roadsight
 from data_connectors.augment.config import AugmentConfig
 from data_connectors.cache import FrameCache
 from data_connectors.errors import StorageError
-from data_connectors.framing import Framing, Scaling
+from data_connectors.input_config import InputConfig, Scaling
 from data_connectors.loader import with_frames
-from data_connectors.order import Order, Pace, choose_pace
+from data_connectors.order import Order, SamplerConfig, choose_sampler
 from data_connectors.reader import open_dataset
 from data_connectors.records import Record
 from data_connectors.storage import open_store, s3_client
 from data_connectors.storage.node_cache import read_cached
 from data_connectors.stream import SampleStream
-from roadsight.training.learner import Learner
+from roadsight.training.train_step import TrainStep
 from tests.flaky_proxy import flaky_proxy
 from tests.support import TINY
 
-WINDOWS = Framing(scaling=Scaling(), width=64, height=64, windows=True)
+WINDOWS = InputConfig(scaling=Scaling(), width=64, height=64, windows=True)
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def image_downloads(proxy):
 
 def stream_epochs(dataset, epochs, rank=0, workers=1):
     """Mosaics from a pool of 4, through a memory that holds 16 of the 50 frames."""
-    stream = SampleStream(dataset.records, WINDOWS, AugmentConfig(mosaic_chance=1), Pace(pool=4), seed=0)
+    stream = SampleStream(dataset.records, WINDOWS, AugmentConfig(mosaic_chance=1), SamplerConfig(pool=4), seed=0)
     frames, length = FrameCache(dataset.store, np.asarray, 16 * 160 * 160 * 3), epochs * len(dataset.records)
     batches = (range(start + rank, start + 2, workers) for start in range(0, length, 2))
     return sum(
@@ -106,7 +106,7 @@ def test_training_through_faults_gives_the_weights_of_a_local_run(scenes, s3_sce
 def test_a_run_outlasts_a_short_outage_and_resumes_after_a_long_one(
     scenes, s3_scenes, s3_prefix, tmp_path, monkeypatch
 ):
-    taken, real_step = [], Learner.step
+    taken, real_step = [], TrainStep.step
 
     def step(self, batch, step, steps):
         taken.append(step)
@@ -115,7 +115,7 @@ def test_a_run_outlasts_a_short_outage_and_resumes_after_a_long_one(
 
     settings = TINY | {"steps": 20}
     expected = weights(roadsight.train(scenes, tmp_path / "local", **settings))
-    monkeypatch.setattr(Learner, "step", step)
+    monkeypatch.setattr(TrainStep, "step", step)
     monkeypatch.setattr(s3_client, "_PATIENCE_SECONDS", 1)
     with flaky_proxy() as proxy:
         with pytest.raises(StorageError, match="S3 has not answered for 1 s"):
@@ -134,21 +134,23 @@ def frames_of(width, height, count):
 
 
 @pytest.mark.parametrize(
-    ("records", "samples", "pace"),
+    ("records", "samples", "sampler"),
     [
-        (frames_of(3840, 2160, 50), None, Pace(pool=64, samples_per_image=1)),
-        (frames_of(3840, 2160, 500), None, Pace(pool=21, samples_per_image=31)),
-        (frames_of(3840, 2160, 500), 5000, Pace(pool=21, samples_per_image=10)),
-        (frames_of(640, 512, 100_000), None, Pace(pool=64, samples_per_image=1)),
+        (frames_of(3840, 2160, 50), None, SamplerConfig(pool=64, samples_per_image=1)),
+        (frames_of(3840, 2160, 500), None, SamplerConfig(pool=21, samples_per_image=31)),
+        (frames_of(3840, 2160, 500), 5000, SamplerConfig(pool=21, samples_per_image=10)),
+        (frames_of(640, 512, 100_000), None, SamplerConfig(pool=64, samples_per_image=1)),
     ],
     ids=["fits in memory", "4K", "a short run still reaches every image", "small frames"],
 )
-def test_large_frames_give_many_windows_for_each_decode(records, samples, pace):
-    assert choose_pace(records, WINDOWS.model_copy(update={"width": 256, "height": 256}), samples) == pace
+def test_large_frames_give_many_windows_for_each_decode(records, samples, sampler):
+    assert choose_sampler(records, WINDOWS.model_copy(update={"width": 256, "height": 256}), samples) == sampler
 
 
 def test_each_image_leads_once_in_an_epoch():
     chances, leads = np.random.default_rng(0).random((300, 4)), np.arange(300) % 4
-    chosen = Order(100, Pace(), seed=0).choose(range(300), chances, leads)[np.arange(300), leads].reshape(3, 100)
+    chosen = (
+        Order(100, SamplerConfig(), seed=0).choose(range(300), chances, leads)[np.arange(300), leads].reshape(3, 100)
+    )
     assert (np.sort(chosen) == np.arange(100)).all()
     assert len({tuple(epoch) for epoch in chosen}) == 3

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from data_connectors.framing import Scaling
 from data_connectors.images import decode
+from data_connectors.input_config import Scaling
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from data_connectors.synthetic import _vehicle
@@ -11,7 +11,7 @@ from model_defs.anchors import published_anchors
 from model_defs.catalog import resolve
 from roadsight.evaluation.dataset_scoring import evaluate
 from roadsight.inference import scales
-from roadsight.inference.card import Blueprint, read_model
+from roadsight.inference.card import DetectorConfig, read_model
 from roadsight.inference.model_files import build
 from roadsight.inference.predictor import Predictor
 from roadsight.inference.shipped import model_store
@@ -54,7 +54,7 @@ def test_batches_of_mixed_sizes_give_the_cpus_boxes(predictors, pictures, enlarg
         for place, picture in enumerate(pictures)
     ]
     for predictor in predictors:
-        predictor.blueprint = predictor.blueprint.model_copy(update={"scaling": Scaling(factor=1 / enlarged)})
+        predictor.detector = predictor.detector.model_copy(update={"scaling": Scaling(factor=1 / enlarged)})
     assert_same_objects(*(list(predictor.predict_many(frames, 0.1)) for predictor in predictors))
 
 
@@ -91,16 +91,16 @@ def test_a_large_frames_coarser_passes_give_the_cpus_boxes(predictors, pictures)
 )
 def test_every_kind_of_layer_is_replayed_in_half_precision(name):
     spec = resolve(name)
-    blueprint = Blueprint(
+    detector = DetectorConfig(
         name=name, spec=spec, classes=("a", "b"), anchors=published_anchors(spec), scaling=Scaling(), context=96
     )
-    model, pixels = build(blueprint), torch.randint(256, (4, 2, 128, 160, 3), dtype=torch.uint8)
+    model, pixels = build(detector), torch.randint(256, (4, 2, 128, 160, 3), dtype=torch.uint8)
     with torch.no_grad():
         for layer in model.modules():
             layer.momentum = 1.0
         model.dense(pixels[0])  # settles the norms, without which the outputs would be all bias
         expected = [model.eval().dense(batch)[0] for batch in pixels]
-    predictor = Predictor(model, blueprint, torch.device("cuda"))
+    predictor = Predictor(model, detector, torch.device("cuda"))
     with torch.inference_mode():
         found = [predictor.network.dense(batch.cuda())[0] for batch in pixels]
     assert (found[3].cpu() - expected[3]).norm() < 0.2 * (expected[2] - expected[3]).norm()

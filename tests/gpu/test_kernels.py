@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from data_connectors.augment.config import AugmentConfig
-from data_connectors.augment.painter import Painter
+from data_connectors.augment.renderer import BatchRenderer
 from data_connectors.cache import FrameCache
-from data_connectors.framing import Framing, Scaling, whole_frames
 from data_connectors.images import resize
-from data_connectors.order import Pace
+from data_connectors.input_config import InputConfig, Scaling, whole_frames
+from data_connectors.order import SamplerConfig
 from data_connectors.reader import open_dataset
 from data_connectors.stream import SampleStream
 from model_defs.blocks.conv import ConvNormAct
@@ -19,7 +19,7 @@ from model_defs.blocks.csp import C3, Bottleneck
 from model_defs.blocks.stem import conv_on_patches
 from roadsight.inference.preprocessing import resize_batch
 
-WINDOWS = Framing(scaling=Scaling(factor=0.7), width=40, height=24, windows=True)
+WINDOWS = InputConfig(scaling=Scaling(factor=0.7), width=40, height=24, windows=True)
 
 
 def relative_error(found, expected):
@@ -90,23 +90,27 @@ def test_the_stem_on_patches_is_the_plain_convolution(device, stride):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), layer.weight) for y in outputs))
 
 
-def painted_both_ways(scenes, device, framing, samples=6, **augment):
-    from roadsight.training.device_painter import paint
+def rendered_both_ways(scenes, device, input_config, samples=6, **augment):
+    from roadsight.training.device_renderer import render
 
     dataset = open_dataset(scenes)
-    design = SampleStream(dataset.records, framing, AugmentConfig(**augment), Pace(), 0).design(range(samples), samples)
-    frames = [future.result() for future in FrameCache(dataset.store, np.array).request(design.sources)]
+    params = SampleStream(dataset.records, input_config, AugmentConfig(**augment), SamplerConfig(), 0).draw_params(
+        range(samples), samples
+    )
+    frames = [future.result() for future in FrameCache(dataset.store, np.array).request(params.sources)]
     frames[1] = None
-    expected = np.empty((samples, framing.height, framing.width, 3), np.uint8)
-    Painter(()).paint(design, frames, expected)
-    found = paint(design, [None if frame is None else torch.from_numpy(frame).to(device) for frame in frames], device)
+    expected = np.empty((samples, input_config.height, input_config.width, 3), np.uint8)
+    BatchRenderer(()).render(params, frames, expected)
+    found = render(params, [None if frame is None else torch.from_numpy(frame).to(device) for frame in frames], device)
     return found.cpu().numpy().astype(int), expected.astype(int)
 
 
-@pytest.mark.parametrize("framing", [WINDOWS, whole_frames(64), pytest.param(whole_frames(640), marks=pytest.mark.gpu)])
-def test_the_device_paints_what_opencv_paints(scenes, device, framing):
+@pytest.mark.parametrize(
+    "input_config", [WINDOWS, whole_frames(64), pytest.param(whole_frames(640), marks=pytest.mark.gpu)]
+)
+def test_the_device_paints_what_opencv_paints(scenes, device, input_config):
     settings = {"mosaic_chance": 0.6, "mixup": 0.5, "rotate": 30, "shear": 10, "zoom": 0.5, "hue": 0.2}
-    found, expected = painted_both_ways(scenes, device, framing, flip_up_down=0.5, **settings)
+    found, expected = rendered_both_ways(scenes, device, input_config, flip_up_down=0.5, **settings)
     # OpenCV rounds after each stage.
     assert np.abs(found - expected).mean() < 0.6
     assert np.abs(found - expected).max() <= 6
@@ -115,7 +119,7 @@ def test_the_device_paints_what_opencv_paints(scenes, device, framing):
 
 def test_the_device_adds_as_much_noise(scenes, device):
     settings = {"samples": 2, "mosaic": "flip-mosaic", "mosaic_chance": 1}
-    clean, noisy = (painted_both_ways(scenes, device, WINDOWS, flip_mosaic_noise=n, **settings) for n in (0, 0.1))
+    clean, noisy = (rendered_both_ways(scenes, device, WINDOWS, flip_mosaic_noise=n, **settings) for n in (0, 0.1))
     found, expected = (np.subtract(*pair).std(axis=(1, 2, 3)) for pair in zip(noisy, clean, strict=True))
     assert expected.max() > 3
     assert found == pytest.approx(expected, rel=0.1)

@@ -16,9 +16,9 @@ from roadsight.training import scheduler
 from roadsight.training.batches import Batch, Batches
 from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
-from roadsight.training.learner import Learner
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Job, RunResult, Team
+from roadsight.training.run import DistributedConfig, Job, RunResult
+from roadsight.training.train_step import TrainStep
 from roadsight.training.worker import Worker
 
 pytestmark = pytest.mark.gpu
@@ -30,13 +30,13 @@ LINEAR = {"precision": "fp32", "optimizer": {"name": "sgd", "learning_rate": 1e-
 
 
 def planned(scenes, out, device="cuda", workers=1, **settings):
-    team = Team(device=device, workers=workers)
-    return plan_run(TrainConfig(**SMALL | settings), open_dataset(scenes), open_store(out), team)
+    distributed = DistributedConfig(device=device, workers=workers)
+    return plan_run(TrainConfig(**SMALL | settings), open_dataset(scenes), open_store(out), distributed)
 
 
 def batches(run, device, steps, rank=0):
     with closing(Frames(run.dataset.store, device)) as frames:
-        return list(Batches(run, Worker(device, 2, rank, run.plan.team.workers), frames).of(range(steps), steps))
+        return list(Batches(run, Worker(device, 2, rank, run.plan.distributed.workers), frames).of(range(steps), steps))
 
 
 def weights(model):
@@ -45,11 +45,11 @@ def weights(model):
 
 def learn(run, device, given):
     """Each step's loss terms, and how the weights moved in all."""
-    learner = Learner(run, device)
-    start = weights(learner.model)
+    train_step = TrainStep(run, device)
+    start = weights(train_step.model)
     on_device = [Batch(b.pixels.to(device), [part.to(device) for part in b.targets], []) for b in given]
-    terms = torch.stack([learner.step(batch, step, 100) for step, batch in enumerate(on_device)])
-    return terms.cpu(), weights(learner.model) - start
+    terms = torch.stack([train_step.step(batch, step, 100) for step, batch in enumerate(on_device)])
+    return terms.cpu(), weights(train_step.model) - start
 
 
 def assert_alike(found, expected, tolerance=0.03):
@@ -112,19 +112,19 @@ def test_the_feed_equals_the_cpus(scenes, tmp_path, monkeypatch, transforms):
 def test_neither_the_feed_nor_a_step_waits_for_the_gpu(scenes, tmp_path):
     run = planned(scenes, tmp_path)
     with closing(Frames(run.dataset.store, GPU)) as frames:
-        learner, feed = Learner(run, GPU), Batches(run, Worker(GPU, 2), frames).of(range(40), 40)
+        train_step, feed = TrainStep(run, GPU), Batches(run, Worker(GPU, 2), frames).of(range(40), 40)
         for step in range(20):
-            learner.step(next(feed), step, 40)
+            train_step.step(next(feed), step, 40)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            terms = [learner.step(batch, step, 40) for step, batch in enumerate(feed, 20)]
+            terms = [train_step.step(batch, step, 40) for step, batch in enumerate(feed, 20)]
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(terms).isfinite().all()
 
 
 def test_an_interrupted_run_resumes_and_learns(scenes, tmp_path, monkeypatch):
-    taken, real_step = [], Learner.step
+    taken, real_step = [], TrainStep.step
 
     def step(self, batch, step, steps):
         taken.append(step)
@@ -132,7 +132,7 @@ def test_an_interrupted_run_resumes_and_learns(scenes, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return real_step(self, batch, step, steps)
 
-    monkeypatch.setattr(Learner, "step", step)
+    monkeypatch.setattr(TrainStep, "step", step)
     with pytest.raises(KeyboardInterrupt):
         roadsight.train(scenes, tmp_path, **SMALL | {"steps": 400})
     assert roadsight.train(scenes, tmp_path, **SMALL | {"steps": 400}).scores.AP50 > 0.8
@@ -157,7 +157,7 @@ def test_runs_that_share_the_gpu_end_as_they_do_alone(scenes, tmp_path, exact_fp
             planned(scenes, tmp_path / folder, seed=seed, steps=8, optimizer={"learning_rate": 1e-5}, precision="fp32")
             for seed in range(3)
         ]
-        starts = [Learner(run, CPU).model.state_dict() for run in runs]
+        starts = [TrainStep(run, CPU).model.state_dict() for run in runs]
         scheduler.train([[Job(run) for run in runs]], Worker(GPU, 2), at_once)
         ends = [
             safetensors.torch.load_file(Path(RunResult.load(run.store).model) / "weights.safetensors") for run in runs
@@ -233,8 +233,8 @@ def test_two_workers_follow_the_reference(scenes, tmp_path, exact_fp32, sync_bat
 
     # With shared norms the reference is one worker with the whole batch; without, the sum of the halves' own steps.
     alone = planned(scenes, tmp_path, **settings)
-    shares = [batches(alone, GPU, 4)] if sync_batch_norm else [batches(run, GPU, 4, rank) for rank in range(2)]
-    expected = sum(learn(alone, GPU, share)[1] for share in shares)
+    fractions = [batches(alone, GPU, 4)] if sync_batch_norm else [batches(run, GPU, 4, rank) for rank in range(2)]
+    expected = sum(learn(alone, GPU, fraction)[1] for fraction in fractions)
     assert torch.cosine_similarity(first, expected, dim=0) > 0.97
     assert first.norm() == pytest.approx(expected.norm(), rel=0.35)
 

@@ -1,12 +1,12 @@
 import numpy as np
 import torch
 
-from data_connectors.framing import Scaling
+from data_connectors.input_config import Scaling
 from data_connectors.storage import open_store
 from model_defs.anchors import published_anchors
 from model_defs.catalog import resolve
 from model_defs.user_blocks import NO_BLOCKS
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.model_files import build, save_model
 
 
@@ -15,8 +15,8 @@ def untrained(name, folder, blocks=NO_BLOCKS, classes=("a", "b")):
     torch.manual_seed(0)
     spec = resolve(name, blocks.blocks).model_copy(update={"depth": 0.1})
     anchors = published_anchors(spec)
-    blueprint = Blueprint(name=name, spec=spec, classes=classes, anchors=anchors, scaling=Scaling(), context=96)
-    model = build(blueprint, blocks)
+    detector = DetectorConfig(name=name, spec=spec, classes=classes, anchors=anchors, scaling=Scaling(), context=96)
+    model = build(detector, blocks)
     with torch.no_grad():
         for parameter in model.parameters():
             if not parameter.any():  # such as the offsets of a deformable convolution
@@ -24,7 +24,7 @@ def untrained(name, folder, blocks=NO_BLOCKS, classes=("a", "b")):
         for layer in model.modules():
             layer.momentum = 1.0
         model(torch.rand(4, 3, 128, 128))  # settles the norms
-    save_model(open_store(folder), model, blueprint, lineage=None)
+    save_model(open_store(folder), model, detector, lineage=None)
     return folder
 
 

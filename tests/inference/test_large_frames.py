@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from torchvision.ops import box_iou
 
 import roadsight
-from data_connectors.framing import Scaling, Sizes
+from data_connectors.input_config import Scaling, Sizes
 from data_connectors.synthetic import _vehicle
 from model_defs.catalog import resolve
 from model_defs.detector import Candidates
 from roadsight.inference import scales
 from roadsight.inference.backends.network import Network
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.predictor import Predictor
 from roadsight.inference.preprocessing import pyramid
 from roadsight.inference.scales import Scales, merged
@@ -31,7 +31,7 @@ class WhitePatches(Network):
     def __init__(self):
         self.shapes = []
 
-    def candidates(self, pixels, min_score, in_lane):
+    def candidates(self, pixels, min_score, in_stream):
         self.shapes.append(tuple(pixels.shape[1:3]))
         stats = cv2.connectedComponentsWithStats((pixels[0, ..., 0].numpy() > 200).view(np.uint8))[2][1:]
         boxes = torch.tensor([[x, y, x + w, y + h] for x, y, w, h, _ in stats.tolist() if 8 <= max(w, h) <= 200])
@@ -39,9 +39,9 @@ class WhitePatches(Network):
         return Candidates(boxes.float().view(-1, 4), zeros + 0.9, zeros, zeros)
 
 
-def blueprint(name="roadsight-n", scaling=None, smallest=12, context=256):
+def detector(name="roadsight-n", scaling=None, smallest=12, context=256):
     sizes, spec = Sizes(frame=640, smallest=smallest, largest=150), resolve(name)
-    return Blueprint(
+    return DetectorConfig(
         name=name, spec=spec, classes=("car",), anchors=(), scaling=scaling or Scaling(), context=context, sizes=sizes
     )
 
@@ -55,10 +55,10 @@ def search(plan, boxes):
 
 
 FAMILIES = {
-    "windows": blueprint(),
-    "whole frames": blueprint(scaling=Scaling(long_side=640), context=640),
-    "two stages": blueprint("faster-rcnn"),
-    "fixed input": blueprint("ssd", Scaling(long_side=640), context=640),
+    "windows": detector(),
+    "whole frames": detector(scaling=Scaling(long_side=640), context=640),
+    "two stages": detector("faster-rcnn"),
+    "fixed input": detector("ssd", Scaling(long_side=640), context=640),
 }
 
 
@@ -97,7 +97,7 @@ def test_tiles_cover_the_frame_and_keep_their_margins(cells, margin, is_fixed):
 
 def test_frames_are_tiled_only_if_shrinking_would_lose_the_objects():
     def finest(size, tiles=None, smallest=12):
-        return Scales(blueprint(scaling=Scaling(long_side=640), smallest=smallest), tiles).for_frame(*size)[0].scale
+        return Scales(detector(scaling=Scaling(long_side=640), smallest=smallest), tiles).for_frame(*size)[0].scale
 
     assert finest((800, 600)) == 0.8
     assert finest((3840, 2160)) == 1

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import roadsight
-from data_connectors.framing import Scaling
 from data_connectors.images import decode
+from data_connectors.input_config import Scaling
 from roadsight.inference import suppression
 from roadsight.inference.prediction import Filters
 from tests.inference.support import untrained
@@ -25,7 +25,7 @@ def boxes(prediction):
 def test_boxes_are_in_pixels_of_the_original(trained, picture):
     model = roadsight.load(trained.model, tiles=False)
     plain = boxes(model.predict(picture[:150]))
-    model.blueprint = model.blueprint.model_copy(update={"scaling": Scaling(factor=0.5)})
+    model.detector = model.detector.model_copy(update={"scaling": Scaling(factor=0.5)})
     doubled = model.predict(picture[:150].repeat(2, axis=0).repeat(2, axis=1))
     assert len(plain) > 2
     assert (doubled["width"], doubled["height"]) == (320, 300)
@@ -51,8 +51,8 @@ def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):
 
 @pytest.mark.parametrize("most_in_one_call", [20_000, 10])
 def test_a_batch_gives_each_frame_its_own_boxes(trained, picture, monkeypatch, most_in_one_call):
-    monkeypatch.setattr(suppression, "_MOST_IN_ONE_NMS", most_in_one_call)
-    monkeypatch.setattr(suppression, "_FEWEST_CANDIDATES", 1)
+    monkeypatch.setattr(suppression, "MAX_IN_ONE_NMS", most_in_one_call)
+    monkeypatch.setattr(suppression, "MIN_CANDIDATES", 1)
     model, frames = roadsight.load(trained.model, backend="torch"), [picture, picture[::-1], picture]
     alone = [model.detect([frame], min_score=1e-4)[0] for frame in frames]
     assert min(map(len, alone)) > 5

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from data_connectors.framing import Scaling
+from data_connectors.input_config import Scaling
 from model_defs.catalog import resolve
 from model_defs.detector import Candidates
 from roadsight.inference.backends.network import Network
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.predictor import Predictor
 
 CLASSES = ("car", "truck", "bicycle", "Person")
@@ -19,15 +19,15 @@ class Scripted(Network):
     def __init__(self, rows):
         self.rows = torch.tensor([[*box, score, CLASSES.index(name)] for name, score, box in rows])
 
-    def candidates(self, pixels, min_score, in_lane):
+    def candidates(self, pixels, min_score, in_stream):
         rows = self.rows[self.rows[:, 4] >= min_score]
         return Candidates(rows[:, :4], rows[:, 4], rows[:, 5].long(), torch.zeros(len(rows), dtype=torch.long))
 
 
 def found(rows, **filters):
     spec = resolve("roadsight-n")
-    blueprint = Blueprint(name="scripted", spec=spec, classes=CLASSES, anchors=(), scaling=Scaling(), context=96)
-    prediction = Predictor(Scripted(rows), blueprint).predict(np.zeros((96, 96, 3), np.uint8), **filters)
+    detector = DetectorConfig(name="scripted", spec=spec, classes=CLASSES, anchors=(), scaling=Scaling(), context=96)
+    prediction = Predictor(Scripted(rows), detector).predict(np.zeros((96, 96, 3), np.uint8), **filters)
     return [(item["label"], item["score"]) for item in prediction["detections"]]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import roadsight
-from data_connectors.framing import Scaling, object_sizes
+from data_connectors.input_config import Scaling, object_sizes
 from data_connectors.reader import open_dataset
 from model_defs.anchors import fit_anchors, mean_iou, published_anchors, size_iou
 from model_defs.catalog import resolve
@@ -51,7 +51,7 @@ def test_the_command_shows_the_anchors_that_training_would_use(cli, scenes, tmp_
     fits = {fit["method"]: fit for fit in json.loads(cli("anchors", *options))}
     planned = plan(
         scenes, model="yolov5n", anchors="evolution", anchors_per_level=2, image_size=320
-    ).plan.blueprint.anchors
+    ).plan.detector.anchors
     assert list(map(tuple, fits["evolution"]["anchors"])) == list(planned)
     assert fits["coco"]["mean_iou"] < fits["kmeans++"]["mean_iou"] <= fits["evolution"]["mean_iou"]
     assert "best possible recall" in (tmp_path / "plot.html").read_text()
@@ -61,4 +61,4 @@ def test_a_model_trains_and_opens_with_another_number_and_scale_of_anchors(scene
     result = roadsight.train(
         scenes, tmp_path, **TINY, model="yolov5n", anchors="coco", anchors_per_level=1, anchor_scale=0.5
     )
-    assert roadsight.load(result.model, backend="torch").blueprint.anchors == ((8, 15), (31, 22.5), (78, 99))
+    assert roadsight.load(result.model, backend="torch").detector.anchors == ((8, 15), (31, 22.5), (78, 99))

@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision.models import detection
 
-from data_connectors.framing import Scaling
+from data_connectors.input_config import Scaling
 from data_connectors.storage import open_store
 from model_defs.anchors import published_anchors
 from model_defs.build import build_detector
@@ -16,7 +16,7 @@ from model_defs.cost import cost
 from model_defs.errors import ModelError
 from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
-from roadsight.inference.card import Blueprint, read_model
+from roadsight.inference.card import DetectorConfig, read_model
 from roadsight.inference.model_files import build, load_network, save_model
 
 PUBLISHED_PARAMETERS = {
@@ -77,8 +77,8 @@ def test_every_model_trains_saves_loads_and_folds(name, tmp_path):
     torch.manual_seed(0)
     spec, images = resolve(name), torch.rand(2, 3, 64, 96).contiguous(memory_format=torch.channels_last)
     anchors = published_anchors(spec)
-    blueprint = Blueprint(name=name, spec=spec, classes=("a", "b"), anchors=anchors, scaling=Scaling(), context=96)
-    model = build(blueprint)
+    detector = DetectorConfig(name=name, spec=spec, classes=("a", "b"), anchors=anchors, scaling=Scaling(), context=96)
+    model = build(detector)
     boxes, first = torch.tensor([[8.0, 8, 28, 24], [30, 4, 90, 60]]), torch.zeros(1, dtype=torch.long)
     targets = Targets(boxes, torch.tensor([0, 1]), torch.tensor([0, 0]), boxes[:1] + 20, first)
     for layer in model.modules():
@@ -88,7 +88,7 @@ def test_every_model_trains_saves_loads_and_folds(name, tmp_path):
     model.loss(images, targets, LossConfig()).sum().backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
 
-    save_model(open_store(tmp_path), model, blueprint, lineage=None)
+    save_model(open_store(tmp_path), model, detector, lineage=None)
     loaded = load_network(read_model(open_store(tmp_path))).eval()
     (tmp_path / "weights.safetensors").unlink()  # gigabytes, over all the models
     with torch.no_grad():

@@ -36,7 +36,7 @@ def run_peer(script, *arguments):
 @pytest.mark.parametrize("name", ["yolov5n", "yolov5m"])
 def test_a_checkpoint_of_the_original_yolov5_gives_the_same_outputs(name, tmp_path):
     run_peer("write_yolov5.py", name, tmp_path)
-    blueprint = roadsight.import_weights(tmp_path / "best.pt", name, tmp_path / "model")
+    detector = roadsight.import_weights(tmp_path / "best.pt", name, tmp_path / "model")
     model, peer = (
         load_network(read_model(open_store(tmp_path / "model"))).eval(),
         safetensors.torch.load_file(tmp_path / "outputs.safetensors"),
@@ -44,7 +44,7 @@ def test_a_checkpoint_of_the_original_yolov5_gives_the_same_outputs(name, tmp_pa
     with torch.no_grad():
         levels = [level.permute(0, 3, 1, 2, 4) for level in model(peer["images"])]
         found = model.head.candidates([level[:1].permute(0, 2, 3, 1, 4) for level in levels], min_score=0)
-    assert (blueprint.classes, blueprint.context) == (("car", "bus", "路人"), 416)
+    assert (detector.classes, detector.context) == (("car", "bus", "路人"), 416)
     torch.testing.assert_close(levels, [peer[f"level{place}"] for place in range(3)], atol=1e-4, rtol=0)
     assert min(level[..., 0].std() for level in levels) > 0.05
 
@@ -105,9 +105,9 @@ def tiny_weights(tmp_path):
 def test_darknet_weights_are_read_in_darknets_order(tiny_weights, tmp_path, cli):
     files = ("--cfg", tmp_path / "tiny.cfg", "--names", tmp_path / "obj.names")
     cli("import-weights", tiny_weights, "--model", "yolov4-tiny", "--out", tmp_path / "model", *files)
-    blueprint = roadsight.load(tmp_path / "model", backend="torch").blueprint
-    assert (blueprint.classes, blueprint.context) == (("car", "bus"), 96)
-    assert blueprint.anchors == tuple((side, side + 1) for side in range(1, 12, 2))
+    detector = roadsight.load(tmp_path / "model", backend="torch").detector
+    assert (detector.classes, detector.context) == (("car", "bus"), 96)
+    assert detector.anchors == tuple((side, side + 1) for side in range(1, 12, 2))
 
     tensors = safetensors.torch.load_file(tmp_path / "model/weights.safetensors")
     parts = ("norm.bias", "norm.weight", "norm.running_mean", "norm.running_var", "conv.weight")

@@ -13,9 +13,9 @@ from roadsight.api.claiming import claim
 from roadsight.api.inputs import open_data
 from roadsight.api.launching import open_output
 from roadsight.dashboard.app import create_app
-from roadsight.dashboard.board import Board
 from roadsight.dashboard.control import Control
 from roadsight.dashboard.launch import Launch
+from roadsight.dashboard.run_index import RunIndex
 from roadsight.dashboard.site import Sources
 from roadsight.documents import read_settings
 from roadsight.evaluation.diagnosis import Diagnosis
@@ -25,14 +25,14 @@ from roadsight.registry.catalog import Registry
 from roadsight.registry.history import Change
 from roadsight.studies import results
 from roadsight.studies.experiment import STUDY_FILES, SWEEP_FILES
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.study import load_study
 from roadsight.studies.sweep import load_sweep
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training import checkpoint
 from roadsight.training.config import TrainConfig
-from roadsight.training.learner import Learner
 from roadsight.training.outputs import write_own
 from roadsight.training.run import Calibration, Failure, Progress, Run, RunPlan, RunResult
+from roadsight.training.train_step import TrainStep
 
 OF_RUNS = [RunPlan, Calibration, Progress, Failure, RunResult, Diagnosis, results.TestScores]
 DOCUMENTS = [*OF_RUNS, ModelCard, Change, results.StudyPlan, results.StudyResult, SweepResult, Launch]
@@ -99,7 +99,7 @@ def test_a_registry_keeps_its_history_and_takes_more(stored, tmp_path):
     registry = Registry(folder := shutil.copytree(stored / "models/registry", tmp_path / "registry"))
     cars, small = registry.models()
     assert (cars.aliases, small.aliases) == ({"live": 1, "staging": 2}, {"live": 1})
-    assert [registry.read("cars", one).card.blueprint.name for one in cars.versions] == ["roadsight-n", "yolov5n"]
+    assert [registry.read("cars", one).card.detector.name for one in cars.versions] == ["roadsight-n", "yolov5n"]
     assert registry.read("small", small.version("live")).card.export.int8
 
     assert roadsight.promote(stored / "runs/timed/model", "cars", registry=folder).version.number == 2
@@ -112,12 +112,12 @@ def test_a_checkpoint_restores_into_a_learner(stored, kind):
     (path,) = (out := stored / kind / "unfinished").rglob("checkpoint.safetensors")
     plan = RunPlan.load(open_store(path.parent))
     run = Run(path.parent.name, plan, open_data(stored / "data/split", None), open_store(out), NO_BLOCKS, None)
-    learner = Learner(run, torch.device("cpu"))
-    journal = checkpoint.resume(run.store, learner, threads=1)
+    train_step = TrainStep(run, torch.device("cpu"))
+    journal = checkpoint.resume(run.store, train_step, threads=1)
     assert 0 < journal.step == journal.history[-1].step < plan.steps
     saved = safetensors.torch.load_file(path)
     del saved["journal"]
-    torch.testing.assert_close(learner.state(), saved, rtol=0, atol=0)
+    torch.testing.assert_close(train_step.state(), saved, rtol=0, atol=0)
 
 
 def test_the_settings_that_a_sweep_wrote_are_read(stored):
@@ -138,15 +138,15 @@ def test_the_files_of_a_finished_folder_are_known_as_roadsights(stored, tmp_path
 
 
 def test_the_dashboard_shows_all_of_it(stored):
-    board, registry = Board(open_store(stored)), Registry(stored / "models/registry")
-    view = board.fresh_view()
+    run_index, registry = RunIndex(open_store(stored)), Registry(stored / "models/registry")
+    view = run_index.fresh_view()
     assert not view.fault
     assert not any(work.folder.faults for work in view.works.values())
     finished = {key for key, work in view.works.items() if work.state == "finished"}
     assert finished == {"runs/finished", "runs/timed", "studies/finished", "sweeps/finished"}
     assert view.works.keys() - finished == {"runs/unfinished", "studies/unfinished", "sweeps/unfinished"}
 
-    app = create_app(Sources(board, Control(board, registry.store.address), registry), None)
+    app = create_app(Sources(run_index, Control(run_index, registry.store.address), registry), None)
     client = TestClient(app, "http://127.0.0.1", client=("127.0.0.1", 1))
     for page in ("/", "/runs", "/models/cars", *(f"/jobs/{key}" for key in view.works)):
         assert client.get(page).status_code == 200, page

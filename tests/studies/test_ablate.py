@@ -13,7 +13,7 @@ from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from roadsight.evaluation import dataset_scoring
 from roadsight.studies.results import StudyResult
-from roadsight.training.learner import Learner
+from roadsight.training.train_step import TrainStep
 from tests.support import TINY, study_file
 
 pytestmark = pytest.mark.slow
@@ -103,8 +103,10 @@ def test_another_seed_trains_only_what_is_new_and_nothing_is_scored_again(study,
     copy = shutil.copytree(folder / "runs", tmp_path / "runs").parent
     content = yaml.safe_load((folder / "study.yaml").read_text())
     study_file(copy, **content | {"changes": [], "promote": None})
-    seeds, splits, real_step, real_detect = set(), [], Learner.step, dataset_scoring.detect_on
-    monkeypatch.setattr(Learner, "step", lambda self, *rest: seeds.add(self.plan.config.seed) or real_step(self, *rest))
+    seeds, splits, real_step, real_detect = set(), [], TrainStep.step, dataset_scoring.detect_on
+    monkeypatch.setattr(
+        TrainStep, "step", lambda self, *rest: seeds.add(self.plan.config.seed) or real_step(self, *rest)
+    )
     monkeypatch.setattr(dataset_scoring, "detect_on", lambda *given: splits.append(given[2]) or real_detect(*given))
     first = ablate(copy, seeds=[0, 1, 2])
     assert seeds == {2}

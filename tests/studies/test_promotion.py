@@ -20,7 +20,7 @@ def variant(trained, tmp_path):
     def make(classes=("car", "truck"), AP=0.5):
         stored, folder = read_model(open_store(trained.model)), open_store(tmp_path / f"{classes}{AP}")
         changes = {
-            "blueprint": stored.card.blueprint.model_copy(update={"classes": classes}),
+            "detector": stored.card.detector.model_copy(update={"classes": classes}),
             "validation": stored.card.validation.model_copy(update={"AP": AP}),
         }
         stored._replace(card=stored.card.model_copy(update=changes)).save(folder)

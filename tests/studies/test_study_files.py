@@ -8,7 +8,7 @@ from data_connectors.storage import open_store
 from model_defs.catalog import resolve
 from roadsight.studies.study import built_in_studies, load_study
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 from tests.support import study_file, write_files
 
 KITTI_CLASSES = ["Car", "Cyclist", "Pedestrian", "Person_sitting", "Van", "DontCare"]
@@ -68,9 +68,9 @@ def test_the_example_study_is_valid():
 @pytest.mark.parametrize("name", built_in_studies())
 def test_every_built_in_study_can_be_planned_on_any_data(name, scenes, tmp_path):
     dataset, study = open_dataset(scenes), load_study(name, {}, {"scale": "n", "image_size": 160, "minutes": 1})
-    runs = [plan_run(row.config, dataset, open_store(tmp_path), Team()) for row in study.rows(dataset)]
+    runs = [plan_run(row.config, dataset, open_store(tmp_path), DistributedConfig()) for row in study.rows(dataset)]
     assert len({run.name for run in runs}) == len(runs) > 1
-    assert {run.plan.framing.scaling.long_side for run in runs} == {160}
+    assert {run.plan.input_config.scaling.long_side for run in runs} == {160}
 
 
 @pytest.mark.parametrize(

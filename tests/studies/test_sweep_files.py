@@ -5,9 +5,9 @@ import yaml
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 import roadsight
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.sampling import Sampling
 from roadsight.studies.sweep import Stopping, Sweep, load_sweep
+from roadsight.studies.sweep_state import SweepResult, Trial
 
 EXAMPLE = Path(__file__).parents[2] / "jobs/example_sweep.yaml"
 

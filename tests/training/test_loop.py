@@ -6,8 +6,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import roadsight
 from data_connectors.storage import open_store
-from roadsight.training.learner import Learner
 from roadsight.training.run import Calibration
+from roadsight.training.train_step import TrainStep
 from tests.support import TINY
 
 
@@ -22,7 +22,7 @@ def steps_taken(monkeypatch):
     class Steps(list):
         interrupt = None
 
-    steps, real_step = Steps(), Learner.step
+    steps, real_step = Steps(), TrainStep.step
 
     def step(self, batch, step, steps_in_all):
         if step == steps.interrupt:
@@ -31,7 +31,7 @@ def steps_taken(monkeypatch):
         steps.append(step)
         return real_step(self, batch, step, steps_in_all)
 
-    monkeypatch.setattr(Learner, "step", step)
+    monkeypatch.setattr(TrainStep, "step", step)
     return steps
 
 

@@ -6,7 +6,7 @@ from roadsight.documents import read_settings, validate
 from roadsight.errors import RoadsightError
 from roadsight.training.config import TrainConfig, override
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 from tests.support import write_files
 
 
@@ -14,7 +14,7 @@ from tests.support import write_files
 def plan(scenes, tmp_path):
     def make(workers=1, **settings):
         config = validate(TrainConfig, settings, "settings")
-        return plan_run(config, open_dataset(scenes), open_store(tmp_path), Team(workers=workers))
+        return plan_run(config, open_dataset(scenes), open_store(tmp_path), DistributedConfig(workers=workers))
 
     return make
 
@@ -22,13 +22,13 @@ def plan(scenes, tmp_path):
 def test_given_settings_are_never_replaced(plan):
     anchors = tuple((side, side) for side in range(5, 50, 5))
     run = plan(model="yolov5n", batch=6, window=96, image_size=320, anchors=anchors, epochs=3, classes="TRUCK").plan
-    assert (run.batch, run.framing.width, run.framing.scaling.long_side, run.steps) == (6, 96, 320, 20)
-    assert (run.blueprint.anchors, run.blueprint.classes) == (anchors, ("truck",))
+    assert (run.batch, run.input_config.width, run.input_config.scaling.long_side, run.steps) == (6, 96, 320, 20)
+    assert (run.detector.anchors, run.detector.classes) == (anchors, ("truck",))
 
 
 def test_the_frames_recipe_is_a_preset_under_the_users_settings(plan):
     run = plan(recipe="frames", optimizer={"learning_rate": 0.02}).plan
-    assert (run.framing.windows, run.framing.width, run.batch) == (False, 640, 16)
+    assert (run.input_config.windows, run.input_config.width, run.batch) == (False, 640, 16)
     assert (run.config.optimizer.name, run.config.optimizer.peak_rate) == ("sgd", 0.02)
 
 

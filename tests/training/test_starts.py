@@ -12,10 +12,10 @@ import roadsight
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
 from roadsight.api.inputs import read_blocks
-from roadsight.training import learner
+from roadsight.training import train_step
 from roadsight.training.config import TrainConfig
 from roadsight.training.planning import plan_run
-from roadsight.training.run import Team
+from roadsight.training.run import DistributedConfig
 from tests.support import EXAMPLE_BLOCKS, TINY, write_files
 
 FROZEN = TINY | {"steps": 1, "optimizer": {"learning_rate": 1e-12}}
@@ -43,7 +43,7 @@ def test_what_fits_is_loaded_into_a_larger_model_with_other_classes(trained, sce
 def test_a_start_brings_its_model_its_anchors_and_each_anchors_outputs(scenes, tmp_path):
     first = roadsight.train(scenes, tmp_path / "first", model="yolov5n+p2", anchors="evolution", **TINY)
     second = roadsight.train(scenes, tmp_path / "second", weights=first.model, classes="truck", **FROZEN)
-    before, after = (roadsight.load(run.model, backend="torch").blueprint for run in (first, second))
+    before, after = (roadsight.load(run.model, backend="torch").detector for run in (first, second))
     assert (after.name, after.anchors) == ("yolov5n+p2", before.anchors)
     old, new = (tensors(run.model)["head.outputs.8.weight"].unflatten(0, (3, -1)) for run in (first, second))
     torch.testing.assert_close(new, old[:, [0, 1, 2, 3, 4, 5 + before.classes.index("truck")]])
@@ -103,7 +103,7 @@ def test_faulty_blocks_are_refused_before_training(scenes, tmp_path, line, cause
 
 @pytest.mark.parametrize(("window", "bf16"), [(64, False), (96, True)])
 def test_bf16_is_not_chosen_for_a_kernel_that_reaches_past_its_features(scenes, tmp_path, monkeypatch, window, bf16):
-    monkeypatch.setattr(learner, "has_fast_bf16", lambda _: True)
+    monkeypatch.setattr(train_step, "has_fast_bf16", lambda _: True)
     config, blocks = TrainConfig(model="yolov5n+spatial-gate", window=window), read_blocks(EXAMPLE_BLOCKS)
-    run = plan_run(config, open_dataset(scenes), open_store(tmp_path), Team(), blocks)
-    assert learner.Learner(run, torch.device("cpu")).bf16 == bf16
+    run = plan_run(config, open_dataset(scenes), open_store(tmp_path), DistributedConfig(), blocks)
+    assert train_step.TrainStep(run, torch.device("cpu")).bf16 == bf16

@@ -8,7 +8,7 @@ from model_defs.catalog import resolve
 from model_defs.detector import as_input
 from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
-from roadsight.training.learner import Objective
+from roadsight.training.train_step import Objective
 
 MODELS = ["roadsight-n", "yolov5n+points", "song-yolov5n", "zhao-yolov4-tiny+scale-n"]
 
@@ -16,9 +16,9 @@ MODELS = ["roadsight-n", "yolov5n+points", "song-yolov5n", "zhao-yolov4-tiny+sca
 def batch(seed, boxes, rows):
     generator = torch.Generator().manual_seed(seed)
     corners = torch.rand(2, boxes, 2, generator=generator) * 40
-    taught, ignored = torch.cat([corners, corners + 4 + torch.rand(2, boxes, 2, generator=generator) * 20], dim=2)
+    valid_mask, ignored = torch.cat([corners, corners + 4 + torch.rand(2, boxes, 2, generator=generator) * 20], dim=2)
     labels, owners = torch.randint(2, (2, boxes), generator=generator)
-    columns = Targets(taught, labels, owners, ignored, owners)
+    columns = Targets(valid_mask, labels, owners, ignored, owners)
     pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8, generator=generator)
     return pixels, *(torch.cat([column, column.new_zeros(rows - boxes, *column.shape[1:])]) for column in columns)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from data_connectors.video_writer import VideoWriter
     from roadsight.inference.predictor import Predictor
 
-_FEWEST_IMAGES_FOR_RAY = 10_000
+MIN_IMAGES_FOR_RAY = 10_000
 
 _log = logging.getLogger(__name__)
 
@@ -78,11 +78,11 @@ def predict(
     decoder = DecoderProcess() if from_video else None  # it starts while the model is read
 
     stored, filters, own_blocks = read_model(model_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
-    filters.check(stored.card.blueprint.classes)
+    filters.check(stored.card.detector.classes)
     if backend == "auto" and len(keys) == 1 and not (from_video or stored.exported):
         backend = "torch"  # a conversion takes far longer than one image
     options: dict[str, Any] = {"backend": backend, "tiles": tiles, "image_size": image_size}
-    encode: Encoder = CocoResults(stored.card.blueprint.classes, keys, coco_ids) if to_coco else json_lines
+    encode: Encoder = CocoResults(stored.card.detector.classes, keys, coco_ids) if to_coco else json_lines
     results_file = destinations.results_file(out) if out else None
     video_file = destinations.video_file(annotated) if annotated and from_video else None
     pictures = destinations.pictures_folder(annotated) if annotated and not from_video else None
@@ -103,11 +103,11 @@ def predict(
             total = math.ceil(video.claimed_frames / every)
             writer = stack.enter_context(_video_writer(video_file, video.rate / every)) if video_file else None
             results = predict_video(open_predictor(), keys[0], video.frames(every), filters, writer)
-        elif num_workers or address or len(keys) >= _FEWEST_IMAGES_FOR_RAY:
-            from roadsight.cluster.predicting import Job, predict_on_ray
+        elif num_workers or address or len(keys) >= MIN_IMAGES_FOR_RAY:
+            from roadsight.cluster.predicting import PredictTask, predict_on_ray
 
             _log.info("Predicting on %d images with Ray Data", len(keys))
-            job = Job(stored, own_blocks, options, store, filters, pictures)
+            job = PredictTask(stored, own_blocks, options, store, filters, pictures)
             results = stack.enter_context(closing(predict_on_ray(job, keys, num_workers, address)))
         else:
             results = predict_files(open_predictor(), store, keys, filters, pictures)

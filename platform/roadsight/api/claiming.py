@@ -14,8 +14,8 @@ from roadsight.studies.experiment import (
     REPORT_FILE,
     STUDY_FILES,
 )
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.results import StudyResult
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.outputs import Written, adopt, require_own, require_own_record
 
 

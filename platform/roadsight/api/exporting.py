@@ -58,8 +58,8 @@ def export(
         raise RoadsightError("INT8 is exported for OpenVINO only")
     original, own_blocks = read_model(model_store(model)), read_blocks(blocks)
     card = original.card
-    if not card.blueprint.spec.is_yolo:
-        raise RoadsightError(f"only YOLO models can be exported, and this one is {card.blueprint.name}")
+    if not card.detector.spec.is_yolo:
+        raise RoadsightError(f"only YOLO models can be exported, and this one is {card.detector.name}")
     if card.export:
         raise RoadsightError(f"{model} is an export; export the model that it was made from")
     dataset = open_data(data, data_format) if data else _own_data(card) if int8 else None
@@ -74,7 +74,7 @@ def export(
     from roadsight.inference import exporting
     from roadsight.inference.predictor import Predictor
 
-    _log.info("Converting %s for %s", card.blueprint.name, format)
+    _log.info("Converting %s for %s", card.detector.name, format)
     exported = exporting.converted(original, own_blocks, format)
     before = after = change = None
     if dataset and val:

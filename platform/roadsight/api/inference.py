@@ -14,7 +14,7 @@ from roadsight.inference.shipped import model_store
 
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
-    from roadsight.inference.card import Blueprint
+    from roadsight.inference.card import DetectorConfig
     from roadsight.inference.predictor import Predictor
 
 
@@ -76,7 +76,7 @@ def load(
 
 def import_weights(
     file: Address, model: str, out: Address, *, classes: Sequence[str] | None = None, cfg: Address | None = None
-) -> Blueprint:
+) -> DetectorConfig:
     """Make a MODEL from a YOLOv5 6.x or 7.0 `.pt`, or from Darknet `.weights` and their `cfg`. No code in it is run."""
     from model_defs.catalog import resolve
     from roadsight.inference.card import WEIGHTS_FILE, ModelCard

@@ -64,9 +64,9 @@ def _against(winner: StoredModel, live: StoredModel, dataset: Dataset, blocks: B
 
 def _classes_to_compare(winner: StoredModel, live: StoredModel, val: Dataset) -> list[str]:
     """A class that only the winner finds is a gain, unless it may be one of the live model's under another name."""
-    boxes, known = val.box_counts(), live.card.blueprint.classes
+    boxes, known = val.box_counts(), live.card.detector.classes
     shared = [name for name, count in boxes.items() if count and class_key(name) in map(class_key, known)]
-    learnt = sum(boxes[name] for name in map(val.spelling, winner.card.blueprint.classes) if name)
+    learnt = sum(boxes[name] for name in map(val.spelling, winner.card.detector.classes) if name)
     covers_most = 2 * sum(boxes[name] for name in shared) >= learnt
     if not shared or not (covers_most or all(map(val.spelling, known))):
         raise RoadsightError(f"that finds {', '.join(known)}, and val has {', '.join(val.classes)}")
@@ -78,7 +78,7 @@ def _mean_ap(model: StoredModel, val: Dataset, classes: Sequence[str], blocks: B
     from roadsight.inference.predictor import Predictor
 
     wanted = set(map(class_key, classes))
-    if wanted.isdisjoint(map(class_key, model.card.blueprint.classes)):
+    if wanted.isdisjoint(map(class_key, model.card.detector.classes)):
         return 0
     predictor = Predictor.load(model, blocks, backend="auto" if model.exported else "torch")
     found = {class_key(name): item.AP for name, item in evaluate(predictor, val.with_classes(classes)).classes.items()}

@@ -71,7 +71,7 @@ def serve(
         else:  # a copy, so that a replica which starts later serves the same model, whatever the folder then holds
             catalog = Registry(stack.enter_context(tempfile.TemporaryDirectory(prefix="roadsight-")))
             card = catalog.read(DEFAULT_NAME, catalog.promote(model_store(model), DEFAULT_NAME).version).card
-            own_blocks.select(() if card.export else card.blueprint.spec.user_blocks)
+            own_blocks.select(() if card.export else card.detector.spec.user_blocks)
         checked = validate(ServeSettings, {**settings, "registry": catalog.store.address}, "serve")
 
         from roadsight.cluster.serving import serving

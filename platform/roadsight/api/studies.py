@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from model_defs.user_blocks import BlockFile
     from roadsight.registry.catalog import Registry
     from roadsight.studies.experiment import Experiment
-    from roadsight.studies.ledger import SweepResult
     from roadsight.studies.results import StudyResult
+    from roadsight.studies.sweep_state import SweepResult
     from roadsight.training.following import OnProgress
 
 _log = logging.getLogger(__name__)
@@ -100,8 +100,8 @@ def tune(
     """
     from roadsight.api.claiming import claim
     from roadsight.studies.experiment import SWEEP_FILES
-    from roadsight.studies.ledger import SweepResult
     from roadsight.studies.sweep import load_sweep
+    from roadsight.studies.sweep_state import SweepResult
 
     checked = load_sweep(sweep, _given(data=data, format=format, promote=promote, trials=trials), baseline)
     block_file = read_blocks(blocks)

@@ -45,7 +45,9 @@ def train(
     dataset, store = open_data(data, format), open_output(out)
     use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with launching(resources, use_ray) as launcher:
-        (result,) = complete([plan_run(checked, dataset, store, launcher.team, block_file)], launcher, on_progress)
+        (result,) = complete(
+            [plan_run(checked, dataset, store, launcher.distributed, block_file)], launcher, on_progress
+        )
     if isinstance(result, Failure):
         raise result.error()
     return result.model_copy(update={"model": publish(result, store)})
@@ -54,9 +56,9 @@ def train(
 def plan(data: Address, *, config: Address | None = None, format: str | None = None, **settings: Any) -> Run:
     """The run that `train` would start on one CPU, with every automatic choice made. Nothing is written."""
     from roadsight.training.planning import plan_run
-    from roadsight.training.run import Team
+    from roadsight.training.run import DistributedConfig
 
-    return plan_run(_config(config, settings), open_data(data, format), open_store("runs"), Team())
+    return plan_run(_config(config, settings), open_data(data, format), open_store("runs"), DistributedConfig())
 
 
 def _config(file: Address | None, settings: dict[str, Any]) -> TrainConfig:
@@ -66,5 +68,5 @@ def _config(file: Address | None, settings: dict[str, Any]) -> TrainConfig:
 
     config = validate(TrainConfig, override(read_settings(file) if file else {}, settings), file or "settings")
     if config.weights and "model" not in config.model_fields_set:
-        return config.model_copy(update={"model": read_start(config.weights).card.blueprint.name})
+        return config.model_copy(update={"model": read_start(config.weights).card.detector.name})
     return config

@@ -37,4 +37,4 @@ def anchors(
         print_json([fit._asdict() for fit in fits])
     else:
         print_table(anchor_table(run, fits))
-        print(f"Train {run.plan.blueprint.name} with one by setting `anchors: METHOD` in a --config file.")
+        print(f"Train {run.plan.detector.name} with one by setting `anchors: METHOD` in a --config file.")

@@ -9,8 +9,8 @@ from data_connectors.storage import open_store
 from roadsight.cli import options
 from roadsight.cli.output import print_json, print_table
 
-_MOST_OF_A_KIND_SHOWN = 10
-_FEWEST_IMAGES_FOR_RAY = 10_000  # below this, starting Ray takes about as long as the work
+MAX_OF_A_KIND_SHOWN = 10
+MIN_IMAGES_FOR_RAY = 10_000  # below this, starting Ray takes about as long as the work
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def check(
 
     page = pages.page_place(html, "data check") if html else None
     dataset = read_labels(data, format)
-    if dataset.has_images and (address or len(dataset.records) >= _FEWEST_IMAGES_FOR_RAY):
+    if dataset.has_images and (address or len(dataset.records) >= MIN_IMAGES_FOR_RAY):
         from roadsight.cluster.checking import inspect_on_ray
 
         _log.info("Decoding %d images on Ray", len(dataset.records))
@@ -50,9 +50,9 @@ def check(
             print_table(table)
         for kind, count in figures["problem_counts"].items():
             print(f"{kind} ({count})")
-            for problem in [problem for problem in findings.problems if problem.kind == kind][:_MOST_OF_A_KIND_SHOWN]:
+            for problem in [problem for problem in findings.problems if problem.kind == kind][:MAX_OF_A_KIND_SHOWN]:
                 print(f"  {_printable(problem.where)}: {_printable(problem.detail)}")
-        is_cut = max(figures["problem_counts"].values(), default=0) > _MOST_OF_A_KIND_SHOWN
+        is_cut = max(figures["problem_counts"].values(), default=0) > MAX_OF_A_KIND_SHOWN
         print(f"Problems: {len(findings.problems)}" + "; --json lists all" * is_cut)
     if page:
         store, key = page
@@ -84,8 +84,8 @@ def convert(
 
     settings: dict[str, Any] = options.given(min_box=min_box, group=group, split_seed=seed)
     settings |= {"merge": options.renamings(merge), "drop": options.items(drop), "ignore": options.items(ignore)}
-    if shares := options.items(split):
-        settings |= {"split": shares + ["0"] * (len(shares) == 2), "resplit": True}
+    if fractions := options.items(split):
+        settings |= {"split": fractions + ["0"] * (len(fractions) == 2), "resplit": True}
     config, store = validate(LabelConfig, settings, "options"), open_store(out)
     require_writable(to, store)
     dataset = read_labels(data, format)

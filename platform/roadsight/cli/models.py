@@ -49,6 +49,6 @@ def import_weights(
 ) -> None:
     """Make a MODEL from your own YOLOv5 or Darknet weights. No code in the file is run."""
     classes = [line for _, line in text_lines(*open_file(names))] if names else None
-    blueprint = api.import_weights(file, model, out, classes=classes, cfg=cfg)
-    shown = ", ".join(blueprint.classes[:8]) + ", ..." * (len(blueprint.classes) > 8)
-    print(f"{model} with {len(blueprint.classes)} classes ({shown}), at {blueprint.context} px: {out}")
+    detector = api.import_weights(file, model, out, classes=classes, cfg=cfg)
+    shown = ", ".join(detector.classes[:8]) + ", ..." * (len(detector.classes) > 8)
+    print(f"{model} with {len(detector.classes)} classes ({shown}), at {detector.context} px: {out}")

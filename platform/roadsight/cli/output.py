@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
     from roadsight.reports.tables import Table
-    from roadsight.studies.ledger import SweepResult
     from roadsight.studies.results import StudyResult
+    from roadsight.studies.sweep_state import SweepResult
     from roadsight.training.run import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 15
-_MOST_PRINTED_TRIALS = 10
+MAX_PRINTED_TRIALS = 10
 
 
 def print_json(content: object) -> None:
@@ -67,7 +67,7 @@ def print_study(study: StudyResult) -> None:
 def print_sweep(sweep: SweepResult) -> None:
     from roadsight.reports.sweep_report import conclusions, importance_table, trial_table
 
-    tables = [trial_table(sweep, _MOST_PRINTED_TRIALS), importance_table(sweep)]
+    tables = [trial_table(sweep, MAX_PRINTED_TRIALS), importance_table(sweep)]
     _print_outcome(tables, conclusions(sweep), {"Model": sweep.model, "Config": sweep.config, "Report": sweep.report})
 
 

@@ -36,4 +36,4 @@ def preview(
     if store.locate(key).startswith(run.dataset.store.locate("")):
         raise RoadsightError(f"{store.locate(key)} would become one of the dataset's images; choose another --out")
     store.write(key, encode_jpeg(sample_sheet(run, samples), comment=_MARK))
-    print(f"{samples} samples of {run.plan.framing.width}x{run.plan.framing.height}: {store.locate(key)}")
+    print(f"{samples} samples of {run.plan.input_config.width}x{run.plan.input_config.height}: {store.locate(key)}")

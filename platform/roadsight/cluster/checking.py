@@ -13,12 +13,12 @@ from data_connectors.storage import Store
 from roadsight.cluster.listing import listing, unseen
 from roadsight.cluster.session import capacity, session
 
-_MOST_IMAGES_PER_TASK = 500
+MAX_IMAGES_PER_TASK = 500
 
 
 def inspect_on_ray(store: Store, keys: Sequence[str], address: str | None = None) -> list[Inspection]:
     with session(address):
-        images = listing(keys, tasks=max(len(keys) // _MOST_IMAGES_PER_TASK, int(capacity("CPU")), 1))
+        images = listing(keys, tasks=max(len(keys) // MAX_IMAGES_PER_TASK, int(capacity("CPU")), 1))
         results: Any = images.map_batches(partial(_inspect, store), batch_size=None, batch_format="pyarrow")
         found = {}
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):

@@ -23,7 +23,7 @@ from roadsight.training.run import Failure, Job, Progress, Run
 
 _log = logging.getLogger(__name__)
 
-_MOST_RESTARTS = 3  # in a row, with no progress between them
+MAX_RESTARTS = 3  # in a row, with no progress between them
 _ABORT_SECONDS = 15
 _NO_RETRIES: dict[str, Any] = {"controller_failure_limit": 0, "max_preemption_failures": 0}
 _ENVIRONMENT = {
@@ -107,7 +107,7 @@ class Crew:
 
         from roadsight.cluster.trainer import LeanTrainer, NoProcessGroup
 
-        use_gpu = self._demand.team.device == "cuda"
+        use_gpu = self._demand.distributed.device == "cuda"
         threads = self._threads or shape.cpus
         brief = lane.Brief(desk=self.desk, crew=crew, shape=shape, threads=threads, at_once=self._at_once)
         # Threads that outnumber their CPUs must sleep as they wait, or they slow each other tenfold.
@@ -144,7 +144,7 @@ class Crew:
                 self._demand, self._threads = self._demand._replace(lanes=shape.lanes // 2), None
 
         self._strikes[""] = 0 if any(held.values()) else self._strikes[""] + 1
-        if self._strikes[""] > _MOST_RESTARTS:
+        if self._strikes[""] > MAX_RESTARTS:
             raise RoadsightError(f"Ray could not keep the workers running: {failure}")
         over = []
         for number, tickets in held.items():
@@ -162,11 +162,11 @@ class Crew:
             if (step := Progress.load(run.store).step) > self._furthest[run.name]:
                 self._furthest[run.name], self._strikes[run.name] = step, 0
         self._strikes[run.name] += 1
-        if not explained and self._strikes[run.name] <= _MOST_RESTARTS:
+        if not explained and self._strikes[run.name] <= MAX_RESTARTS:
             return False
         error = (explained or errors)[0]
         if isinstance(error, RayActorError | OutOfMemoryError):
-            error = RoadsightError(f"its worker died {_MOST_RESTARTS + 1} times at the same place: {error}")
+            error = RoadsightError(f"its worker died {MAX_RESTARTS + 1} times at the same place: {error}")
         Failure.of(error).save(run.store)
         return True
 

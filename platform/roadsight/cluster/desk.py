@@ -48,8 +48,8 @@ class Desk:
                 self._changed.notify_all()
                 await self._changed.wait_for(lambda: self._waiting or self._is_closed or crew != self._crew)
             if leads and crew == self._crew:
-                share = min(most, math.ceil(len(self._waiting) / lanes))
-                self._held[lane] = turn, [self._waiting.popleft() for _ in range(share)]
+                fraction = min(most, math.ceil(len(self._waiting) / lanes))
+                self._held[lane] = turn, [self._waiting.popleft() for _ in range(fraction)]
                 self._changed.notify_all()
             await self._changed.wait_for(lambda: crew != self._crew or self._held.get(lane, [None])[0] == turn)
             return [(ticket, self._runs[ticket.run]) for ticket in self._held[lane][1]] if crew == self._crew else []

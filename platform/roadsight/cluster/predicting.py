@@ -25,10 +25,10 @@ from roadsight.reports.predicting import predict_files
 if TYPE_CHECKING:
     from roadsight.inference.predictor import Predictor
 
-_MOST_IMAGES_PER_TASK, _FEWEST_TASKS_PER_WORKER = 256, 4
+MAX_IMAGES_PER_TASK, MIN_TASKS_PER_WORKER = 256, 4
 
 
-class Job(NamedTuple):
+class PredictTask(NamedTuple):
     model: StoredModel
     blocks: BlockFile
     options: Mapping[str, Any]  # of `Predictor.load`
@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
 
 def predict_on_ray(
-    job: Job, keys: Sequence[str], workers: int | None, address: str | None
+    job: PredictTask, keys: Sequence[str], workers: int | None, address: str | None
 ) -> Generator[Prediction | Unreadable]:
     """In the order of `keys`. Each worker has one GPU, or one core if the cluster has no GPU."""
     with session(address), _marked(job.pictures) as mark:
@@ -48,7 +48,7 @@ def predict_on_ray(
         if (workers or 1) > most:
             raise RoadsightError(f"{workers or 1} workers need as many {resource}s, and the cluster has {most}")
         workers = min(workers or most, len(keys))
-        images = listing(keys, tasks=max(len(keys) // _MOST_IMAGES_PER_TASK, _FEWEST_TASKS_PER_WORKER * workers))
+        images = listing(keys, tasks=max(len(keys) // MAX_IMAGES_PER_TASK, MIN_TASKS_PER_WORKER * workers))
         images.context.execution_options.preserve_order = True
         results: Any = images.map_batches(
             _Worker,
@@ -79,7 +79,7 @@ def _marked(pictures: Store | None) -> Iterator[str]:
 
 class _Worker:
     def __init__(self, jobs: list[Any], mark: str) -> None:
-        self._job: Job = ray.get(jobs[0])
+        self._job: PredictTask = ray.get(jobs[0])
         self._mark = mark
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from model_defs.user_blocks import BlockFile
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Filters
 from roadsight.registry.catalog import Registry
-from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
+from roadsight.serving.messages import Answer, DetectRequest, ErrorResponse, ServedModel
 from roadsight.serving.settings import ServeSettings
 
 if TYPE_CHECKING:
@@ -25,35 +25,35 @@ _LARGEST_BATCH = 8
 
 class Detector:
     async def __init__(self, settings: ServeSettings, blocks: BlockFile) -> None:  # type: ignore[misc]
-        from roadsight.serving.shelf import Shelf  # only replicas need torch
+        from roadsight.serving.model_cache import ModelCache  # only replicas need torch
 
         keep_replica_on_its_node_address()
         self._settings, self._blocks = settings, blocks
-        self._shelf = Shelf(Registry(settings.registry), self._load, settings.max_models)
-        await self._shelf.catch_up()
-        self._follower = asyncio.create_task(self._shelf.follow())
+        self._model_cache = ModelCache(Registry(settings.registry), self._load, settings.max_models)
+        await self._model_cache.catch_up()
+        self._follower = asyncio.create_task(self._model_cache.follow())
 
     async def check_health(self) -> None:
         if self._follower.done():  # Serve replaces a replica whose check raises
             self._follower.result()
 
     async def models(self) -> list[ServedModel]:
-        return self._shelf.describe()
+        return self._model_cache.describe()
 
-    async def detect(self, job: Job) -> Answer | Refusal:
+    async def detect(self, job: DetectRequest) -> Answer | ErrorResponse:
         from roadsight.serving.batches import Task
 
-        if isinstance(model := await self._shelf.get(job.model), Refusal):
+        if isinstance(model := await self._model_cache.get(job.model), ErrorResponse):
             return model
         try:
             job.filters.check(model.predictor.classes)
         except RoadsightError as error:
-            return Refusal(422, str(error))
+            return ErrorResponse(422, str(error))
         return await self._answer(Task(job, model))
 
     # A batch is whatever arrived while the last ones ran. Of two at once, one decodes while the other infers.
     @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0, max_concurrent_batches=2)
-    async def _answer(self, tasks: list[Task]) -> list[Answer | Refusal]:
+    async def _answer(self, tasks: list[Task]) -> list[Answer | ErrorResponse]:
         from roadsight.serving.batches import answer_all
 
         return await asyncio.to_thread(answer_all, tasks)
@@ -64,7 +64,7 @@ class Detector:
         from roadsight.inference.predictor import Predictor
 
         predictor = Predictor.load(stored, self._blocks, backend=self._settings.backend, threads=self._settings.cpus)
-        side = stored.card.blueprint.context
+        side = stored.card.detector.context
         for count in (1, 2):  # so that no caller waits for the network to be compiled, for one image or for a batch
             predictor.predict_batch([np.zeros((side, side, 3), np.uint8)] * count, [Filters()] * count)
         return predictor

@@ -27,12 +27,12 @@ from roadsight.cluster.session import session
 from roadsight.documents import validate
 from roadsight.registry.catalog import Registry
 from roadsight.serving.gateway import create_app
-from roadsight.serving.messages import Answer, Job, Refusal, ServedModel
+from roadsight.serving.messages import Answer, DetectRequest, ErrorResponse, ServedModel
 from roadsight.serving.running import running
 from roadsight.serving.settings import ServeSettings
 
 _SPARE_REQUESTS = 64  # so that status requests and refusals never queue behind detections
-_MOST_CONNECTIONS = 4096  # the gateway itself refuses what it has no room for
+MAX_CONNECTIONS = 4096  # the gateway itself refuses what it has no room for
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
@@ -60,7 +60,7 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     gateway = serve.deployment(
         name="gateway",
         ray_actor_options={"num_cpus": 0},
-        max_ongoing_requests=_MOST_CONNECTIONS,
+        max_ongoing_requests=MAX_CONNECTIONS,
         max_queued_requests=settings.max_requests,
         backpressure_config={"retry_after_s": 1},
     )(serve.ingress()(Gateway))
@@ -82,10 +82,10 @@ class Pool:
     def __init__(self, detector: DeploymentHandle[Any]) -> None:
         self._detect, self._models = detector.detect, detector.models
 
-    async def detect(self, job: Job) -> Answer | Refusal:
+    async def detect(self, job: DetectRequest) -> Answer | ErrorResponse:
         return await _result(self._detect.remote(job))
 
-    async def models(self) -> list[ServedModel] | Refusal:
+    async def models(self) -> list[ServedModel] | ErrorResponse:
         return await _result(self._models.remote())
 
 
@@ -97,7 +97,7 @@ async def _result(response: Any) -> Any:
         raise
     except (RayError, RayServeException) as error:
         # Not sent again: the request may be what brought its replica down.
-        return Refusal(503, f"a replica failed with {type(error).__name__}, and is being replaced")
+        return ErrorResponse(503, f"a replica failed with {type(error).__name__}, and is being replaced")
 
 
 def _pool(settings: ServeSettings, blocks: BlockFile) -> serve.Application:

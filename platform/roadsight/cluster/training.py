@@ -16,8 +16,8 @@ class OnRay:
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self.team = resources.team(capacity("GPU"), "the cluster can have at most")
-        require_room(self.team)
+        self.distributed = resources.distributed(capacity("GPU"), "the cluster can have at most")
+        require_room(self.distributed)
         self._expected: Sequence[Run] = ()
         self._crew: Crew | None = None
 
@@ -35,7 +35,7 @@ class OnRay:
 
     def measure[T](self, work: Callable[[], T]) -> T:
         self.dismiss()
-        if self.team.device == "cpu":
+        if self.distributed.device == "cpu":
             return work()
         return ray.get(ray.remote(num_gpus=1)(lambda: work()).remote())
 

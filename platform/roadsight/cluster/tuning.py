@@ -22,9 +22,9 @@ from roadsight.studies.sampling import Sampling
 from roadsight.studies.search import Search
 from roadsight.training.run import Failure, RunResult, run_store, score_by
 
-# The ledger is the sweep's record, so Tune need keep none; and Ctrl-C stays ours.
+# sweep.json is the sweep's record, so Tune need keep none; and Ctrl-C stays ours.
 _SWITCHED_OFF = ("AUTO_CALLBACK_LOGGERS", "STRICT_METRIC_CHECKING", "SIGINT_HANDLER")
-_MOST_TRIAL_RESTARTS = 10
+MAX_TRIAL_RESTARTS = 10
 
 
 def run_trials(search: Search, crew: Crew) -> None:
@@ -41,7 +41,7 @@ def run_trials(search: Search, crew: Crew) -> None:
             max_concurrent_trials=crew.places,
             resources_per_trial={"cpu": 0, "memory": 1_000_000},
             reuse_actors=True,
-            max_failures=_MOST_TRIAL_RESTARTS,
+            max_failures=MAX_TRIAL_RESTARTS,
             raise_on_failed_trial=False,
             storage_path=scratch,
             verbose=0,
@@ -105,14 +105,14 @@ class _Searcher(OptunaSearch):
     def __init__(self, search: Search, crew: Crew) -> None:
         self._search, self._crew, self._sampling = search, crew, Sampling(search.state)
         trials = search.state.trials
-        super().__init__(self._sampling.distributions, "merit", "max", sampler=self._sampling.sampler())
+        super().__init__(self._sampling.distributions, "fitness", "max", sampler=self._sampling.sampler())
         self._interrupted = deque(trial for trial in trials if trial.state == "running")
         self._numbers: dict[str, int] = {}
         self._drawn: set[str] = set()
         self._has_stopped = False
         for trial in trials:
             if trial.state != "running" and (point := self._sampling.point(trial)):
-                self.add_evaluated_point(point, trial.merit)
+                self.add_evaluated_point(point, trial.fitness)
 
     def suggest(self, trial_id: str) -> Any:
         number, params, rung = len(self._search.state.trials), {}, 0
@@ -140,9 +140,9 @@ class _Searcher(OptunaSearch):
         if trial.run and not self._search.is_in_use(trial.run):
             self._crew.forget(trial.run)
         if trial_id in self._drawn:
-            super().on_trial_complete(trial_id, {"merit": trial.merit})
+            super().on_trial_complete(trial_id, {"fitness": trial.fitness})
         elif point := self._sampling.point(trial):
-            self.add_evaluated_point(point, trial.merit)
+            self.add_evaluated_point(point, trial.fitness)
 
     def save(self, checkpoint_path: str) -> None:
-        """The ledger holds the searcher's state."""
+        """sweep.json holds the searcher's state."""

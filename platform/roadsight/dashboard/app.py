@@ -15,8 +15,8 @@ from starlette.exceptions import HTTPException
 from data_connectors.storage import Address, open_store
 from roadsight.access import Guard
 from roadsight.dashboard import form_pages, job_pages, model_pages
-from roadsight.dashboard.board import Board, NotFoundError
 from roadsight.dashboard.control import Control
+from roadsight.dashboard.run_index import NotFoundError, RunIndex
 from roadsight.dashboard.site import Sources
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.registry.catalog import Registry
@@ -45,19 +45,19 @@ def open_dashboard(
 ) -> Iterator[None]:
     if address and not use_ray:
         raise RoadsightError("an address needs Ray; leave out --no-ray")
-    board, catalog = Board(open_store(runs)), Registry(registry)
-    control = Control(board, catalog.store.address)
+    run_index, catalog = RunIndex(open_store(runs)), Registry(registry)
+    control = Control(run_index, catalog.store.address)
     with ExitStack() as stack:
         if use_ray:
             from roadsight.cluster.jobs import open_jobs
 
             _log.info("Connecting to Ray")
-            board.jobs = stack.enter_context(open_jobs(address))
-            if board.jobs.ends_with_us:
+            run_index.jobs = stack.enter_context(open_jobs(address))
+            if run_index.jobs.ends_with_us:
                 stack.callback(control.stop_all)
-        if fault := board.fresh_view().fault:
+        if fault := run_index.fresh_view().fault:
             raise RoadsightError(fault)
-        stack.enter_context(running(create_app(Sources(board, control, catalog), token), listener))
+        stack.enter_context(running(create_app(Sources(run_index, control, catalog), token), listener))
         yield
 
 
@@ -85,7 +85,7 @@ def create_app(sources: Sources, token: str | None) -> FastAPI:
     def refuse(request: Request, error: Exception) -> Response:
         status, cause = _explained(error)
         if request.method == "GET":
-            return sources.page("refusal.html", status, view=sources.board.view(), cause=cause)
+            return sources.page("refusal.html", status, view=sources.run_index.view(), cause=cause)
         return JSONResponse({"detail": cause.encode(errors="backslashreplace").decode()}, status)
 
     for kind in (*USER_ERRORS, HTTPException, RequestValidationError):

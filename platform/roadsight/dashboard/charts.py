@@ -7,15 +7,15 @@ from typing import Any
 
 from data_connectors.storage import Store, open_store
 from roadsight.dashboard.folders import RunFiles
-from roadsight.dashboard.work import Entry
+from roadsight.dashboard.job_view import Entry
 from roadsight.errors import USER_ERRORS
 from roadsight.evaluation.scores import show
 from roadsight.reports.pages import GREY, Chart, Trace, axis, colour, named_axis, plain
 from roadsight.studies.space import Choices, Range, Space, label
 from roadsight.training.run import Point, Progress, RunResult
 
-MOST_CURVES = 12
-_MOST_POINTS, _MOST_LINES = 80, 100
+MAX_CURVES = 12
+MAX_POINTS, MAX_LINES = 80, 100
 _COLOURS = 7
 
 Curve = tuple[list[int], list[float]]
@@ -62,7 +62,7 @@ def _curves(address: str, is_finished: bool, written: float) -> tuple[Curve, Cur
 def _thinned(history: Sequence[Point], figure_of: Callable[[Point], float | None]) -> Curve:
     """Means of neighbouring points, which also calm a noisy loss."""
     points = [(point.step, figure) for point in history if (figure := figure_of(point)) is not None]
-    size = math.ceil(len(points) / _MOST_POINTS) or 1
+    size = math.ceil(len(points) / MAX_POINTS) or 1
     groups = [points[start : start + size] for start in range(0, len(points), size)]
     means = [round(sum(figure for _, figure in group) / len(group), 5) for group in groups]
     return [group[-1][0] for group in groups], means
@@ -70,7 +70,7 @@ def _thinned(history: Sequence[Point], figure_of: Callable[[Point], float | None
 
 def parallel_coordinates(space: Space, trials: Sequence[Entry]) -> Chart:
     """Drawn as plain lines: Plotly's own kind needs WebGL, and the right to evaluate text as code."""
-    scored = sorted((trial for trial in trials if trial.AP is not None), key=lambda trial: trial.merit)[-_MOST_LINES:]
+    scored = sorted((trial for trial in trials if trial.AP is not None), key=lambda trial: trial.fitness)[-MAX_LINES:]
     top = max((trial.AP or 0 for trial in scored), default=0) or 1
     axes = {**space, "val AP": Range(low=0, high=top)}
 

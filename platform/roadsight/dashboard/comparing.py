@@ -47,11 +47,11 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
     optimizer = plan.config.optimizer
     chosen["optimizer"] |= {"learning_rate": optimizer.peak_rate, "weight_decay": optimizer.decay}
     return chosen | {
-        "classes": ", ".join(plan.blueprint.classes),
+        "classes": ", ".join(plan.detector.classes),
         "batch": plan.batch,
         "steps": plan.steps,
-        "samples": f"{plan.framing.width}x{plan.framing.height}",
-        "team": plan.team.model_dump(),
+        "samples": f"{plan.input_config.width}x{plan.input_config.height}",
+        "team": plan.distributed.model_dump(),
         "data": {"address": plan.data.address, "fingerprint": plan.data.fingerprint[:12]},
         "code": plan.code[:12],
     }

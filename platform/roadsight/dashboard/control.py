@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import yaml
 
 from roadsight.api.claiming import claim
-from roadsight.dashboard.board import Board
+from roadsight.dashboard.job_view import JobView
 from roadsight.dashboard.launch import Launch, Verb
-from roadsight.dashboard.work import Work
+from roadsight.dashboard.run_index import RunIndex
 from roadsight.errors import RoadsightError
 from roadsight.studies.experiment import DEFINITION_FILE, SYNTHETIC, Experiment
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.sweep import Sweep
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.heartbeat import is_beating
 from roadsight.training.launch import Resources
 from roadsight.training.outputs import write_own
@@ -42,8 +42,8 @@ def as_yaml(definition: Experiment) -> str:
 
 
 class Control:
-    def __init__(self, board: Board, registry: str) -> None:
-        self._board, self._registry = board, registry
+    def __init__(self, run_index: RunIndex, registry: str) -> None:
+        self._run_index, self._registry = run_index, registry
         self._lock = threading.Lock()  # two clicks must not become two jobs in one folder
 
     def start(self, definition: Experiment, resources: Resources) -> None:
@@ -52,33 +52,33 @@ class Control:
             self._submit(definition.name, verb_of(definition), resources, definition)
 
     def require_unused(self, name: str) -> None:
-        if not (out := self._board.store.child(name)).is_empty():
+        if not (out := self._run_index.store.child(name)).is_empty():
             raise RoadsightError(f"{out.address} is in use; choose another name")
 
     def stop(self, key: str) -> None:
         with self._lock:
-            work = self._board.fresh_view().work(key)
+            work = self._run_index.fresh_view().work(key)
             if not (work.folder.launch and work.job and work.job.is_active):
                 raise RoadsightError(f"'{work.name}' is not running as a job of this dashboard's cluster")
             self._stop(key, work.folder.launch)
-            self._board.fresh_view()
+            self._run_index.fresh_view()
 
     def stop_all(self) -> None:
-        for work in self._board.fresh_view().works.values():
+        for work in self._run_index.fresh_view().works.values():
             if work.folder.launch and work.job and work.job.is_active:
                 self._stop(work.key, work.folder.launch)
 
     def resume(self, key: str) -> None:
         with self._lock:
-            work = self._board.fresh_view().work(key)
-            is_only_quiet = work.state == "interrupted" and is_beating(self._board.store.child(key))
+            work = self._run_index.fresh_view().work(key)
+            is_only_quiet = work.state == "interrupted" and is_beating(self._run_index.store.child(key))
             if work.is_active or is_only_quiet or (work.job and work.job.is_active):
                 raise RoadsightError(f"'{work.name}' is still running")
-            launch, ledger = work.folder.launch, work.ledger
-            if ledger:  # not the file that it was started from: the command line may have changed the work since
-                definition = ledger.sweep if isinstance(ledger, SweepResult) else ledger.study
+            launch, experiment = work.folder.launch, work.experiment
+            if experiment:  # not the file that it was started from: the command line may have changed the work since
+                definition = experiment.sweep if isinstance(experiment, SweepResult) else experiment.study
                 if _is_relative(definition.data or ""):
-                    definition = definition.model_copy(update={"data": ledger.data.address})
+                    definition = definition.model_copy(update={"data": experiment.data.address})
                 self._submit(key, verb_of(definition), _resources(work), definition)
             elif launch:
                 self._submit(key, launch.verb, launch.resources, None)
@@ -86,7 +86,7 @@ class Control:
                 raise RoadsightError("plain training is resumed by repeating its `roadsight train` command")
 
     def _submit(self, key: str, verb: Verb, resources: Resources, definition: Experiment | None) -> None:
-        jobs, out = self._jobs(), self._board.store.child(key)
+        jobs, out = self._jobs(), self._run_index.store.child(key)
         if definition:
             claim(out, [DEFINITION_FILE], [Launch])
             write_own(out, DEFINITION_FILE, as_yaml(definition).encode())
@@ -97,25 +97,27 @@ class Control:
             jobs.submit(name, _ENTRY_POINT, out.address)
         except RoadsightError as error:  # its page names the cause, and offers another try
             launch.end(out, Failure.of(error))
-        self._board.fresh_view()
+        self._run_index.fresh_view()
 
     def _stop(self, key: str, launch: Launch) -> None:
         self._jobs().stop(launch.job)
-        launch.end(self._board.store.child(key))
+        launch.end(self._run_index.store.child(key))
 
     def _jobs(self) -> Jobs:
-        if self._board.jobs is None:
+        if self._run_index.jobs is None:
             raise RoadsightError("this dashboard was started with --no-ray, so it starts and stops nothing")
-        return self._board.jobs
+        return self._run_index.jobs
 
 
 def _is_relative(data: str) -> bool:
     return data != SYNTHETIC and "://" not in data and not Path(data).is_absolute()
 
 
-def _resources(work: Work) -> Resources:
+def _resources(work: JobView) -> Resources:
     """Those that its runs had: on others they would be other runs."""
-    teams = (entry.run.plan.team for entry in work.entries if entry.run and entry.run.plan)
-    if team := next(teams, None):
-        return Resources(num_workers=team.workers, gpus=team.workers if team.device == "cuda" else 0)
+    configs = (entry.run.plan.distributed for entry in work.entries if entry.run and entry.run.plan)
+    if distributed := next(configs, None):
+        return Resources(
+            num_workers=distributed.workers, gpus=distributed.workers if distributed.device == "cuda" else 0
+        )
     return work.folder.launch.resources if work.folder.launch else Resources()

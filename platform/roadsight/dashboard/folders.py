@@ -12,8 +12,8 @@ from data_connectors.storage import Store
 from roadsight.dashboard.launch import Launch
 from roadsight.documents import Stored
 from roadsight.errors import RoadsightError
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.results import StudyPlan, StudyResult
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.run import Failure, Progress, RunPlan, RunResult
 
 _OF_A_RUN: dict[str, type[Stored]] = {"plan": RunPlan, "progress": Progress, "result": RunResult, "failure": Failure}

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from roadsight.dashboard.work import Work
+from roadsight.dashboard.job_view import JobView
 from roadsight.studies.sweep import Stopping
 
 _RECENT_SECONDS, _SHORTEST_WATCH_SECONDS, _LONGEST_GAP_SECONDS = 60, 45, 300
@@ -22,7 +22,7 @@ class Forecaster:
         self._first: dict[str, _Sighting] = {}
         self._looked = 0.0
 
-    def seconds_left(self, works: Iterable[Work]) -> dict[str, float]:
+    def seconds_left(self, works: Iterable[JobView]) -> dict[str, float]:
         now, running = time.time(), [work for work in works if work.state == "running"]
         known = self._first if now - self._looked < _LONGEST_GAP_SECONDS else {}  # it may have paused unseen
         self._first = {work.key: known.get(work.key, _Sighting(now, _steps_taken(work))) for work in running}
@@ -36,18 +36,18 @@ class Forecaster:
         return left
 
 
-def _steps_taken(work: Work) -> int:
+def _steps_taken(work: JobView) -> int:
     return sum(run.step for run in work.folder.runs.values())
 
 
-def _reported_pace(work: Work) -> float:
+def _reported_pace(work: JobView) -> float:
     """In steps a second, over the runs that are training now."""
     pending = (entry.run for entry in work.entries if entry.run and not entry.is_over)
     recent = [run.progress for run in pending if run.progress and time.time() - run.time < _RECENT_SECONDS]
     return sum((now.steps - now.step) / now.seconds_left for now in recent if now.seconds_left > 0)
 
 
-def _steps_left(work: Work) -> float:
+def _steps_left(work: JobView) -> float:
     entries = work.entries[-1:] if work.kind == "training" else work.entries
     pending = [entry.run for entry in entries if not entry.is_over]
     if sweep := work.sweep:

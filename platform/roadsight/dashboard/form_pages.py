@@ -14,7 +14,7 @@ from roadsight.dashboard import forms
 from roadsight.dashboard.control import as_yaml, verb_of
 from roadsight.dashboard.site import Form, Site, go_to
 from roadsight.errors import USER_ERRORS
-from roadsight.studies.designs import Design
+from roadsight.studies.designs import AugmentParams
 from roadsight.studies.experiment import SYNTHETIC
 from roadsight.studies.space import ADD, DEFAULT_SPACE, flattened
 from roadsight.studies.study import Study, built_in_studies
@@ -22,7 +22,7 @@ from roadsight.studies.sweep import Sweep
 from roadsight.training.config import LENGTHS, TrainConfig
 from roadsight.training.planning import labelled_as_asked
 
-_MOST_IMAGES_DECODED = 2000  # while somebody waits
+MAX_IMAGES_DECODED = 2000  # while somebody waits
 _DEFAULT_LENGTH = ("minutes", 1)
 
 router = APIRouter(prefix="/new")
@@ -30,19 +30,21 @@ router = APIRouter(prefix="/new")
 
 @router.get("/{kind}")
 def form(site: Site, kind: forms.Kind, study: str = "p2") -> Response:
-    view = site.board.view()
+    view = site.run_index.view()
     template = forms.built_in_study(study) if kind == "ablation" else None
     baseline = template.baseline if template else {}
     names = (f"{study if template else kind}-{number}" for number in itertools.count(1))
-    ledgers = (work.ledger for work in view.works.values() if work.ledger)
-    used = dict.fromkeys(ledger.data.address for ledger in ledgers if not ledger.data.address.endswith(f"/{SYNTHETIC}"))
+    experiments = (work.experiment for work in view.works.values() if work.experiment)
+    used = dict.fromkeys(
+        experiment.data.address for experiment in experiments if not experiment.data.address.endswith(f"/{SYNTHETIC}")
+    )
     options: dict[str, Any] = {
         "data": [*used, SYNTHETIC],
         "models": MODELS,
         "changes": CHANGES,
         "settings": [*dict(flattened(TrainConfig().model_dump())), ADD],
         "studies": built_in_studies(),
-        "designs": get_args(Design),
+        "designs": get_args(AugmentParams),
         "units": LENGTHS,
         "spreads": forms.SPREADS,
     }
@@ -67,7 +69,7 @@ def data(site: Site, fields: Form) -> Response:
         if (address := forms.data_address(fields)) == SYNTHETIC:
             return site.page("data.html", error=None, figures=None)
         dataset = open_dataset(address)
-        is_decoded = len(dataset.records) <= _MOST_IMAGES_DECODED
+        is_decoded = len(dataset.records) <= MAX_IMAGES_DECODED
         findings = check.check(dataset) if is_decoded else check.Findings(dataset, list(dataset.problems), [])
     except USER_ERRORS as error:
         return site.page("data.html", error=str(error))
@@ -82,7 +84,7 @@ def preview(site: Site, kind: forms.Kind, fields: Form) -> Response:
     except USER_ERRORS as error:
         return site.page("preview.html", error=str(error))
     file = f"{definition.name}.yaml"
-    command = ["roadsight", verb_of(definition), file, "--out", site.board.store.locate(definition.name)]
+    command = ["roadsight", verb_of(definition), file, "--out", site.run_index.store.locate(definition.name)]
     for option, value in resources.model_dump(exclude_none=True).items():
         command += [f"--{option.replace('_', '-')}", str(value)]
     runs = len(definition.rows()) * len(definition.seeds) if isinstance(definition, Study) else None

@@ -22,7 +22,7 @@ Fields = ImmutableMultiDict[str, Any]
 Row = tuple[str, str, str]
 
 SPREADS = ("range", "log range", "choices")
-_LONGEST_NAME, _MOST_BRACKETS = 200, 200
+_LONGEST_NAME, MAX_BRACKETS = 200, 200
 
 
 class Request(NamedTuple):
@@ -127,8 +127,8 @@ def _rows(fields: Fields) -> Iterator[Row]:
 
 
 def _settings(text: str, where: str) -> dict[str, Any]:
-    if text.count("[") + text.count("{") > _MOST_BRACKETS:  # deep nesting is slow to parse
-        raise RoadsightError(f"{where}: over {_MOST_BRACKETS} brackets; use a file and the command line")
+    if text.count("[") + text.count("{") > MAX_BRACKETS:  # deep nesting is slow to parse
+        raise RoadsightError(f"{where}: over {MAX_BRACKETS} brackets; use a file and the command line")
     return parse_settings(text.encode(), where)
 
 

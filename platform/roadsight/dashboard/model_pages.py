@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fastapi import APIRouter, Request, Response
 
 from data_connectors.images import decode, resize
-from roadsight.dashboard.board import NotFoundError
+from roadsight.dashboard.run_index import NotFoundError
 from roadsight.dashboard.site import Form, Site, go_to
 from roadsight.errors import RoadsightError
 from roadsight.registry.catalog import Registry
@@ -29,7 +29,7 @@ _uploads, _one_image_at_a_time = Uploads(), threading.Lock()
 
 @router.get("/models")
 def models(site: Site) -> Response:
-    return site.page("models.html", view=site.board.view(), models=site.registry.models())
+    return site.page("models.html", view=site.run_index.view(), models=site.registry.models())
 
 
 @router.get("/models/{name}")
@@ -38,15 +38,15 @@ def model(site: Site, name: str) -> Response:
         registered = site.registry.model(name)
     except RoadsightError as error:
         raise NotFoundError(error) from error
-    view = site.board.view()
+    view = site.run_index.view()
     runs = {run.name: key for key, run in view.runs.items()}
     return site.page("model.html", view=view, model=registered, runs=runs, live=LIVE, lowest=_LOWEST_SCORE)
 
 
 @router.post("/promote")
 def promote(site: Site, fields: Form) -> Response:
-    run = site.board.view().run(fields.get("run", ""))
-    source = site.board.store.child(f"{run.key}/model")
+    run = site.run_index.view().run(fields.get("run", ""))
+    source = site.run_index.store.child(f"{run.key}/model")
     return go_to("models", site.registry.promote(source, fields.get("name", ""), fields.get("alias", LIVE)).name)
 
 

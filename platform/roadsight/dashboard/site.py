@@ -11,19 +11,19 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from roadsight.dashboard import forms
-from roadsight.dashboard.board import Board
 from roadsight.dashboard.control import Control
+from roadsight.dashboard.run_index import RunIndex
 from roadsight.evaluation.scores import show
 from roadsight.registry.catalog import Registry
 from roadsight.studies.space import label
 
 _PAGE_ROWS = 100
-_MOST_FIELDS, _MOST_FIELD_BYTES = 400, 1 << 14
+MAX_FIELDS, MAX_FIELD_BYTES = 400, 1 << 14
 
 
 @dataclass(frozen=True)
 class Sources:
-    board: Board
+    run_index: RunIndex
     control: Control
     registry: Registry
 
@@ -66,7 +66,7 @@ def _sources(request: Request) -> Sources:
 async def _fields(request: Request) -> forms.Fields:
     if not request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
         raise HTTPException(415, "expected the fields of a form")
-    return await request.form(max_fields=_MOST_FIELDS, max_part_size=_MOST_FIELD_BYTES)
+    return await request.form(max_fields=MAX_FIELDS, max_part_size=MAX_FIELD_BYTES)
 
 
 Site = Annotated[Sources, Depends(_sources)]

@@ -12,9 +12,9 @@ from roadsight.evaluation.coco import Floats, match, precision_by_recall
 from roadsight.evaluation.dataset_scoring import Findings, Matching
 from roadsight.evaluation.scores import Scores
 
-_MOST_SCENES = 40  # more are merged: each costs a pass over the detections, and adds little to an interval
+MAX_SCENES = 40  # more are merged: each costs a pass over the detections, and adds little to an interval
 _STRETCHES = 10  # of images that have no groups to tell them apart
-_MOST_DRAWN_BOXES = 200
+MAX_DRAWN_BOXES = 200
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 
@@ -103,7 +103,7 @@ def split_into_scenes(keys: Sequence[str], groups: Sequence[str]) -> dict[str, l
     for place, name in enumerate(keys if is_one else groups):
         members[name].append(place)
     names = sorted(members)
-    runs = np.array_split(np.array(names, dtype=object), min(len(names), _STRETCHES if is_one else _MOST_SCENES))
+    runs = np.array_split(np.array(names, dtype=object), min(len(names), _STRETCHES if is_one else MAX_SCENES))
     return {
         run[0] + f" to {run[-1]}" * (len(run) > 1): [place for name in run for place in members[name]] for run in runs
     }
@@ -130,5 +130,5 @@ def _corners(x: float, y: float, width: float, height: float) -> Box:
 
 def _worst(images: Sequence[int], records: Sequence[Record], verdicts: _Verdicts) -> Mistakes:
     count, image = max((len(verdicts.false[image]) + len(verdicts.missed[image]), image) for image in images)
-    false, missed = (boxes[image][:_MOST_DRAWN_BOXES] for boxes in (verdicts.false, verdicts.missed))
+    false, missed = (boxes[image][:MAX_DRAWN_BOXES] for boxes in (verdicts.false, verdicts.missed))
     return Mistakes(image=records[image].key, count=count, false=false, missed=missed)

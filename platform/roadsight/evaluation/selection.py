@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from data_connectors.dataset import Dataset, Record, class_key
-from data_connectors.framing import measure_sizes
+from data_connectors.input_config import measure_sizes
 from data_connectors.relabel import LabelConfig, relabel, require_classes
 from roadsight.documents import validate
 from roadsight.errors import RoadsightError
@@ -101,9 +101,9 @@ def _is_like_own_data(card: ModelCard, dataset: Dataset) -> bool:
     if dataset.store.address == card.lineage.data.address:
         return True
     labels = {key: value for key, value in card.lineage.config["labels"].items() if key not in _SPLIT_SETTINGS}
-    labelled = relabel(dataset, validate(LabelConfig, labels, card.FILE)).with_classes(card.blueprint.classes)
+    labelled = relabel(dataset, validate(LabelConfig, labels, card.FILE)).with_classes(card.detector.classes)
     trained = _presumably_trained(card.lineage, labelled)
-    return any(len(record.objects) for record in trained) and measure_sizes(trained) == card.blueprint.sizes
+    return any(len(record.objects) for record in trained) and measure_sizes(trained) == card.detector.sizes
 
 
 def _presumably_trained(lineage: Lineage, dataset: Dataset) -> list[Record]:
@@ -124,7 +124,7 @@ def _held_out_and_new(lineage: Lineage, records: Sequence[Record], seen: Seen) -
 
 
 def _unscored(card: ModelCard, scored: Dataset, classes: Sequence[str] | None) -> dict[str, int]:
-    known = card.blueprint.classes
+    known = card.detector.classes
     if strangers := [name for name in classes or () if class_key(name) not in map(class_key, known)]:
         raise RoadsightError(f"the model has no class '{strangers[0]}'; it finds {', '.join(known)}")
     counted = set(map(class_key, classes or known))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from data_connectors.errors import MissingFileError
-from data_connectors.framing import Scaling, Sizes
+from data_connectors.input_config import Scaling, Sizes
 from data_connectors.storage import Store
 from model_defs.spec import ModelSpec
 from roadsight.documents import Frozen, Stored
@@ -18,7 +18,7 @@ WEIGHTS_FILE = "weights.safetensors"
 EXPORT_FILES: dict[ExportFormat, tuple[str, ...]] = {"onnx": ("model.onnx",), "openvino": ("model.xml", "model.bin")}
 
 
-class Blueprint(Frozen):
+class DetectorConfig(Frozen):
     """All that is needed to build a network and to feed it."""
 
     name: str
@@ -97,7 +97,7 @@ class ModelCard(Stored):
     FILE = "model.json"
     VERSION = 2
 
-    blueprint: Blueprint
+    detector: DetectorConfig = Field(alias="blueprint")
     lineage: Lineage | None
     weights_sha256: str
     validation: Validation | None = None

@@ -21,11 +21,11 @@ from roadsight.inference.prediction import ExportFormat
 CPU = torch.device("cpu")
 
 _BOX_TOLERANCE, _SCORE_TOLERANCE, _RELATIVE_TOLERANCE = 0.05, 1e-3, 0.01
-_LEAST_CLOSE_SHARE = 0.999  # a network can blow up a rounding error here and there
+MIN_CLOSE_FRACTION = 0.999  # a network can blow up a rounding error here and there
 
 
 def converted(stored: StoredModel, blocks: BlockFile, format: ExportFormat) -> StoredModel:
-    model, failure = load_network(stored, blocks), f"{stored.card.blueprint.name} cannot be exported for {format}"
+    model, failure = load_network(stored, blocks), f"{stored.card.detector.name} cannot be exported for {format}"
     try:
         files = conversion.to_onnx(model) if format == "onnx" else conversion.to_openvino(model)
         agrees = _agrees(Graph(model), files)
@@ -39,7 +39,7 @@ def converted(stored: StoredModel, blocks: BlockFile, format: ExportFormat) -> S
 def quantised(exported: StoredModel, dataset: Dataset) -> StoredModel:
     from roadsight.inference.backends.quantisation import calibration_inputs, quantise
 
-    graph = quantise(read_graph(exported.exported), calibration_inputs(dataset, exported.card.blueprint))
+    graph = quantise(read_graph(exported.exported), calibration_inputs(dataset, exported.card.detector))
     return _with(exported, "openvino", conversion.openvino_files(graph), int8=True)
 
 
@@ -56,6 +56,6 @@ def _agrees(original: Graph, files: Sequence[bytes]) -> bool:
         expected = original(torch.from_numpy(pixels))
     return all(
         ours.shape == theirs.shape
-        and np.isclose(ours, theirs.numpy(), _RELATIVE_TOLERANCE, tolerance).mean() >= _LEAST_CLOSE_SHARE
+        and np.isclose(ours, theirs.numpy(), _RELATIVE_TOLERANCE, tolerance).mean() >= MIN_CLOSE_FRACTION
         for ours, theirs, tolerance in zip(found, expected, (_BOX_TOLERANCE, _SCORE_TOLERANCE), strict=True)
     )

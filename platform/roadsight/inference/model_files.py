@@ -12,29 +12,29 @@ from model_defs.build import build_detector
 from model_defs.detector import Detector
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import WEIGHTS_FILE, Blueprint, Lineage, ModelCard, StoredModel
+from roadsight.inference.card import WEIGHTS_FILE, DetectorConfig, Lineage, ModelCard, StoredModel
 
 
-def build(blueprint: Blueprint, blocks: BlockFile = NO_BLOCKS) -> Detector:
-    return build_detector(blueprint.spec, len(blueprint.classes), blueprint.anchors, blocks)
+def build(detector: DetectorConfig, blocks: BlockFile = NO_BLOCKS) -> Detector:
+    return build_detector(detector.spec, len(detector.classes), detector.anchors, blocks)
 
 
 def pack(tensors: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
 
 
-def save_model(store: Store, model: Detector, blueprint: Blueprint, lineage: Lineage | None) -> None:
+def save_model(store: Store, model: Detector, detector: DetectorConfig, lineage: Lineage | None) -> None:
     weights = pack(model.state_dict())
     store.write(WEIGHTS_FILE, weights)
-    ModelCard(blueprint=blueprint, lineage=lineage, weights_sha256=hashlib.sha256(weights).hexdigest()).save(store)
+    ModelCard(detector=detector, lineage=lineage, weights_sha256=hashlib.sha256(weights).hexdigest()).save(store)
 
 
 def load_network(stored: StoredModel, blocks: BlockFile = NO_BLOCKS) -> Detector:
     with torch.random.fork_rng(devices=[]):
-        model = build(stored.card.blueprint, blocks)
+        model = build(stored.card.detector, blocks)
     try:
         model.load_state_dict(safetensors.torch.load(stored.weights))
     except RuntimeError as error:
-        cause = "; have its blocks changed since it was trained?" if stored.card.blueprint.spec.user_blocks else ""
+        cause = "; have its blocks changed since it was trained?" if stored.card.detector.spec.user_blocks else ""
         raise RoadsightError(f"the model's weights do not fit the network in its {ModelCard.FILE}{cause}") from error
     return model

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from data_connectors.framing import Scaling
 from data_connectors.images import Pixels, decode
+from data_connectors.input_config import Scaling
 from data_connectors.storage import Address, read_file
 from model_defs.detector import Candidates, Detector
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
@@ -18,7 +18,7 @@ from roadsight.inference.ahead import map_ahead
 from roadsight.inference.backends.choice import open_network
 from roadsight.inference.backends.network import Network
 from roadsight.inference.backends.pytorch import TorchNetwork
-from roadsight.inference.card import Blueprint, StoredModel
+from roadsight.inference.card import DetectorConfig, StoredModel
 from roadsight.inference.hardware import default_device, keep_freed_memory
 from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
 from roadsight.inference.preprocessing import Input, pyramid
@@ -41,15 +41,15 @@ class _Named(NamedTuple):
 class Predictor:
     """Several threads may use one at a time."""
 
-    def __init__(self, model: Detector | Network, blueprint: Blueprint, device: torch.device | None = None) -> None:
+    def __init__(self, model: Detector | Network, detector: DetectorConfig, device: torch.device | None = None) -> None:
         """Takes `model` over: it can no longer be trained."""
         keep_freed_memory()
         if isinstance(model, Detector):
-            model = TorchNetwork(model, blueprint.spec, device or default_device())
+            model = TorchNetwork(model, detector.spec, device or default_device())
         self.network: Network = model
         self.device, self.backend = self.network.device, self.network.name
-        self.blueprint = blueprint
-        self._people = people_among(blueprint.classes, self.device)
+        self.detector = detector
+        self._people = people_among(detector.classes, self.device)
         self.min_score = DEFAULT_MIN_SCORE
         self.tiles: bool | None = None
 
@@ -66,18 +66,18 @@ class Predictor:
         image_size: int | None = None,
     ) -> Self:
         """The options are those of `roadsight.load`."""
-        blueprint = stored.card.blueprint
+        detector = stored.card.detector
         if image_size is not None:
             if tiles or image_size < 1:
                 raise RoadsightError("an image size is a positive number, and stands in the place of tiles")
-            blueprint, tiles = blueprint.model_copy(update={"scaling": Scaling(long_side=image_size)}), False
-        predictor = cls(open_network(stored, blocks, device, backend, threads), blueprint)
+            detector, tiles = detector.model_copy(update={"scaling": Scaling(long_side=image_size)}), False
+        predictor = cls(open_network(stored, blocks, device, backend, threads), detector)
         predictor.min_score, predictor.tiles = stored.card.min_score, tiles
         return predictor
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.blueprint.classes
+        return self.detector.classes
 
     def predict(
         self,
@@ -118,25 +118,25 @@ class Predictor:
         classes: Collection[str] | None = None,
     ) -> list[Rows]:
         """For each of some frames of one size, rows of x1, y1, x2, y2, score and class number, from the best down."""
-        return self._detect(frames, Filters(min_score, iou, classes), in_lane=False)
+        return self._detect(frames, Filters(min_score, iou, classes), in_stream=False)
 
     def _stream(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
         """A GPU takes batches. On a CPU each image runs alone, so that no result depends on the others."""
         if self.device.type == "cuda":
             return self._in_batches(requests)
-        if self.network.lanes == 1:
+        if self.network.streams == 1:
             return map(self._predict_one, requests)
         # One thread more than lanes, so that none waits while an image is decoded.
-        return map_ahead(partial(self._predict_one, in_lane=True), requests, self.network.lanes + 1)
+        return map_ahead(partial(self._predict_one, in_stream=True), requests, self.network.streams + 1)
 
-    def _predict_one(self, request: tuple[Image, Filters], in_lane: bool = False) -> Prediction:
+    def _predict_one(self, request: tuple[Image, Filters], in_stream: bool = False) -> Prediction:
         image = _read(request[0])
-        return self._prediction(image, *self._detect([image.pixels], request[1], in_lane))
+        return self._prediction(image, *self._detect([image.pixels], request[1], in_stream))
 
     def _in_batches(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
         read = ((_read(image), filters) for image, filters in requests)
         for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
-            area = height * width * max(Scales(self.blueprint, self.tiles).for_frame(width, height)[0].scale, 1) ** 2
+            area = height * width * max(Scales(self.detector, self.tiles).for_frame(width, height)[0].scale, 1) ** 2
             size = int(np.clip(_PIXELS_PER_BATCH // area, 1, _LARGEST_BATCH))
             while batch := [image for image, _ in itertools.islice(alike, size)]:
                 yield from map(self._prediction, batch, self._detect([image.pixels for image in batch], filters, False))
@@ -147,12 +147,12 @@ class Predictor:
         return Prediction(image=image.name, width=width, height=height, detections=detections)
 
     @torch.inference_mode()
-    def _detect(self, frames: Sequence[Pixels], filters: Filters, in_lane: bool) -> list[Rows]:
+    def _detect(self, frames: Sequence[Pixels], filters: Filters, in_stream: bool) -> list[Rows]:
         filters.check(self.classes)
         min_score = self.min_score if filters.min_score is None else filters.min_score
         iou = DEFAULT_IOU if filters.iou is None else filters.iou
-        search = partial(self.network.candidates, min_score=max(min_score - 10**-_SCORE_DIGITS, 0), in_lane=in_lane)
-        scales, size = Scales(self.blueprint, self.tiles), (frames[0].shape[1], frames[0].shape[0])
+        search = partial(self.network.candidates, min_score=max(min_score - 10**-_SCORE_DIGITS, 0), in_stream=in_stream)
+        scales, size = Scales(self.detector, self.tiles), (frames[0].shape[1], frames[0].shape[0])
 
         def found_in(scaled: Input) -> Candidates:
             found = best_in_frame(search_in_tiles(search, scaled.pixels, scales.tiles), scaled.filled, size)

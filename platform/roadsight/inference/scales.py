@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import torch
 
-from data_connectors.framing import SMALL_OBJECT, Sizes
 from data_connectors.images import MAX_PIXELS
+from data_connectors.input_config import SMALL_OBJECT, Sizes
 from model_defs.detector import Candidates
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.preprocessing import round_up
 from roadsight.inference.tiling import Tiles
 
@@ -21,9 +21,9 @@ _YOLO_TILE = 2048
 _TWO_STAGE_TILE = 1344  # Faster R-CNN proposes a fixed number of regions, whatever its input's size
 _MUCH_LARGER = 1.5
 _STEP = 3  # from one scale to the next
-_MOST_SHRINKING_IF_UNKNOWN = 4
+MAX_SHRINKING_IF_UNKNOWN = 4
 _SURE_SCORE = 0.25
-_LARGE_SHARE = 0.2  # of a frame's short side
+_LARGE_FRACTION = 0.2  # of a frame's short side
 _INSIDE = 0.5  # of a box's area
 _SEVERAL = 3
 
@@ -34,19 +34,19 @@ class Pass(NamedTuple):
 
 
 class Scales:
-    def __init__(self, blueprint: Blueprint, tiles: bool | None = None) -> None:
+    def __init__(self, detector: DetectorConfig, tiles: bool | None = None) -> None:
         """`tiles` says whether to keep the scale of training in a much larger frame; None does if objects need it."""
-        self._scaling, self._wanted = blueprint.scaling, tiles
-        self._sizes = blueprint.sizes or Sizes(
-            frame=blueprint.scaling.long_side or _YOLO_TILE,
-            smallest=SMALL_OBJECT * _MOST_SHRINKING_IF_UNKNOWN,
-            largest=blueprint.context,
+        self._scaling, self._wanted = detector.scaling, tiles
+        self._sizes = detector.sizes or Sizes(
+            frame=detector.scaling.long_side or _YOLO_TILE,
+            smallest=SMALL_OBJECT * MAX_SHRINKING_IF_UNKNOWN,
+            largest=detector.context,
         )
         self._trained = self._scaling.for_frame(round(self._sizes.frame), 1)
         self._largest = self._sizes.largest * self._trained  # as the network sees it
 
-        is_fixed = bool(blueprint.spec.fixed_input)
-        side = round_up(blueprint.context) if is_fixed else _YOLO_TILE if blueprint.spec.is_yolo else _TWO_STAGE_TILE
+        is_fixed = bool(detector.spec.fixed_input)
+        side = round_up(detector.context) if is_fixed else _YOLO_TILE if detector.spec.is_yolo else _TWO_STAGE_TILE
         margin = min(0.75 * self._largest, side / 4)
         self.tiles = Tiles(side, min(max(round_up(margin), round_up(side / 32)), round_up(side / 4)), is_fixed)
 
@@ -58,7 +58,7 @@ class Scales:
         scale = max(min(self._trained, math.sqrt(MAX_PIXELS / (width * height))), usual)
         passes = [Pass(scale, 0)]
         # To a model that never sees frames shrunk, shrunken roofs look like vehicles. It adds only the very large.
-        floor = 0 if self._scaling.long_side else _LARGE_SHARE * min(width, height)
+        floor = 0 if self._scaling.long_side else _LARGE_FRACTION * min(width, height)
         while (known := max(self._largest, 2 * SMALL_OBJECT) / scale) < min(width, height):
             scale /= _STEP
             if known * _STEP > floor:

@@ -11,8 +11,8 @@ from torch import Tensor
 from model_defs.detector import Candidates
 
 # The best candidates go on to NMS: one for each 100 input pixels, within these bounds.
-_PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 100, 1_000, 30_000
-_MOST_IN_ONE_NMS = 20_000  # its memory on a GPU grows with the square
+_PIXELS_PER_CANDIDATE, MIN_CANDIDATES, MAX_CANDIDATES = 100, 1_000, 30_000
+MAX_IN_ONE_NMS = 20_000  # its memory on a GPU grows with the square
 
 _TWIN_IOU = 0.75  # two vehicles side by side, or one behind another, overlap by less
 _TWIN_SCORE_FACTOR = 0.01
@@ -21,7 +21,7 @@ _PERSON = re.compile(r"person|people|pedestrian|rider|driver|cyclist|human|child
 
 def best_in_frame(found: Candidates, scaled: tuple[int, int], original: tuple[int, int]) -> Candidates:
     """The best candidates, moved from the `scaled` (width, height) to the `original`, and clipped to it."""
-    most = min(max(scaled[0] * scaled[1] // _PIXELS_PER_CANDIDATE, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
+    most = min(max(scaled[0] * scaled[1] // _PIXELS_PER_CANDIDATE, MIN_CANDIDATES), MAX_CANDIDATES)
     if len(found.scores) > most:
         found = found.take(_best_of_each_image(found, most))
     boxes = found.boxes.double().view(-1, 2, 2)
@@ -51,7 +51,7 @@ def demote_twins(found: Candidates, images: int, iou: float, people: Tensor) -> 
 
 
 def _kept_in_batch(found: Candidates, images: int, iou: float) -> Tensor:
-    if images == 1 or len(found.scores) <= _MOST_IN_ONE_NMS:
+    if images == 1 or len(found.scores) <= MAX_IN_ONE_NMS:
         return _kept(found, images, iou)
     owned = [(found.images == image).nonzero()[:, 0] for image in range(images)]
     return torch.cat([own[_kept(found.take(own), images, iou)] for own in owned])

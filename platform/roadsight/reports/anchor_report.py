@@ -4,14 +4,14 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from data_connectors.framing import object_sizes
-from model_defs.anchors import Fitting, Sizes, covered_share, fit_anchors, mean_iou, published_anchors
+from data_connectors.input_config import object_sizes
+from model_defs.anchors import Fitting, Sizes, covered_fraction, fit_anchors, mean_iou, published_anchors
 from roadsight.errors import RoadsightError
 from roadsight.reports.pages import GREY, Chart, Trace, axis, colour, render
 from roadsight.reports.tables import Table
 from roadsight.training.run import Run
 
-_MOST_PLOTTED_BOXES = 5000
+MAX_PLOTTED_BOXES = 5000
 _SYMBOLS = ("x", "square-open", "diamond-open", "circle-open")
 
 
@@ -23,24 +23,26 @@ class AnchorFit(NamedTuple):
 
 
 def box_sizes(run: Run) -> Sizes:
-    return object_sizes(run.dataset.split("train"), run.plan.framing.scaling)
+    return object_sizes(run.dataset.split("train"), run.plan.input_config.scaling)
 
 
 def anchor_fits(run: Run) -> list[AnchorFit]:
-    spec, sizes = run.plan.blueprint.spec, box_sizes(run)
+    spec, sizes = run.plan.detector.spec, box_sizes(run)
     if not spec.anchor_count:
-        raise RoadsightError(f"{run.plan.blueprint.name} takes no anchors; give a --model that does, such as yolov5n")
+        raise RoadsightError(f"{run.plan.detector.name} takes no anchors; give a --model that does, such as yolov5n")
     sets = {"coco": published_anchors(spec)}
     sets |= {method: fit_anchors(sizes, spec.anchor_count, method) for method in get_args(Fitting)}
     ratio = run.plan.config.loss.anchor_ratio
     return [
-        AnchorFit(method, covered_share(sizes, np.array(anchors), ratio), mean_iou(sizes, np.array(anchors)), anchors)
+        AnchorFit(
+            method, covered_fraction(sizes, np.array(anchors), ratio), mean_iou(sizes, np.array(anchors)), anchors
+        )
         for method, anchors in sets.items()
     ]
 
 
 def anchor_table(run: Run, fits: list[AnchorFit]) -> Table:
-    scaling = run.plan.framing.scaling
+    scaling = run.plan.input_config.scaling
     scale = (
         f"a long side of {scaling.long_side} px" if scaling.long_side else f"{scaling.factor:.0%} of the frames' size"
     )
@@ -53,7 +55,7 @@ def anchor_table(run: Run, fits: list[AnchorFit]) -> Table:
         ]
         for fit in fits
     ]
-    title = f"Anchors for {run.plan.blueprint.name} on the training boxes, at {scale}"
+    title = f"Anchors for {run.plan.detector.name} on the training boxes, at {scale}"
     return Table(title, ["method", "best possible recall", "mean IoU", "width x height"], rows)
 
 
@@ -62,7 +64,7 @@ def anchor_page(run: Run, fits: list[AnchorFit]) -> bytes:
         widths, heights = sizes.round(1).T.tolist()
         return {"name": name, "x": widths, "y": heights, "mode": "markers", "marker": marker}
 
-    sizes = np.random.default_rng(0).permutation(box_sizes(run))[:_MOST_PLOTTED_BOXES]
+    sizes = np.random.default_rng(0).permutation(box_sizes(run))[:MAX_PLOTTED_BOXES]
     traces = [points("boxes", sizes, color=GREY, size=4, opacity=0.3)]
     traces += [
         points(fit.method, np.array(fit.anchors), color=colour(place), size=12, symbol=symbol, line={"width": 2})

@@ -15,7 +15,7 @@ from roadsight.reports.drawing import PALETTE
 from roadsight.reports.pages import inline_jpeg, render
 from roadsight.reports.tables import Table
 
-_MOST_OF_A_KIND, _MOST_TWINS, _MOST_CLASSES = 200, 6, 12
+MAX_OF_A_KIND, MAX_TWINS, MAX_CLASSES = 200, 6, 12
 _THUMBNAIL_SIDE = 320
 _CELLS = 24
 _SIDE_EDGES = 2 ** np.arange(1, 11.01, 0.25)  # from 2 to 2048 pixels
@@ -63,15 +63,15 @@ def render_page(findings: Findings, figures: Mapping[str, Any]) -> bytes:
         dataset=dataset,
         figures=figures,
         tables=[table for table in (class_table(figures), size_table(figures)) if table],
-        commonest=Counter(figures["classes"]).most_common(_MOST_CLASSES),
+        commonest=Counter(figures["classes"]).most_common(MAX_CLASSES),
         sides=_side_bars(np.sqrt(findings.box_sizes().prod(axis=1))),
         crowding=_crowding_bars(findings.boxes_per_image()),
         places=np.sqrt(places / max(places.max(), 1)).round(2).tolist(),
         problems=by_kind,
-        most_of_a_kind=_MOST_OF_A_KIND,
+        most_of_a_kind=MAX_OF_A_KIND,
         twins=[
             (pair, _thumbnail(dataset.store, pair.key), _thumbnail(dataset.store, pair.other_key))
-            for pair in findings.twins[:: max(len(findings.twins) // _MOST_TWINS, 1)][:_MOST_TWINS]
+            for pair in findings.twins[:: max(len(findings.twins) // MAX_TWINS, 1)][:MAX_TWINS]
         ],
         colours=PALETTE,
     )

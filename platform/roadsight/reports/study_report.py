@@ -18,7 +18,7 @@ from roadsight.studies.experiment import REPORT_FILE
 from roadsight.studies.results import StudyResult
 from roadsight.training.outputs import write_own
 
-_MOST_PICTURES, _PICTURE_SIDE = 12, 960
+MAX_PICTURES, _PICTURE_SIDE = 12, 960
 _FALSE, _MISSED = "#ff5c39", "#33c3ff"
 
 
@@ -45,7 +45,7 @@ def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
         by_scene=by_scene,
         charts=study_charts(study),
         shown=shown,
-        pictures=[_Picture(scene, _draw_mistakes(scene, dataset)) for scene in scenes[:_MOST_PICTURES]],
+        pictures=[_Picture(scene, _draw_mistakes(scene, dataset)) for scene in scenes[:MAX_PICTURES]],
         colours={"false": _FALSE, "missed": _MISSED},
     )
     write_own(out, REPORT_FILE, page)

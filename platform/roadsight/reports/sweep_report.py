@@ -5,8 +5,8 @@ from roadsight.evaluation.scores import show
 from roadsight.reports.pages import GREY, Chart, Trace, axis, colour, named_axis, render
 from roadsight.reports.tables import Table, as_csv, synthetic_note
 from roadsight.studies.experiment import REPORT_FILE
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Choices, label
+from roadsight.studies.sweep_state import SweepResult, Trial
 from roadsight.training.outputs import write_own
 
 
@@ -24,8 +24,8 @@ def conclusions(result: SweepResult) -> list[str]:
         ]
     if result.promotion:
         lines.append(result.promotion.summary())
-    share = result.steps_taken / (len(result.trials) * result.rungs[-1])
-    lines.append(f"The {len(result.trials)} trials took {share:.0%} of the steps of training them all in full.")
+    fraction = result.steps_taken / (len(result.trials) * result.rungs[-1])
+    lines.append(f"The {len(result.trials)} trials took {fraction:.0%} of the steps of training them all in full.")
     return lines + [f"Trial {trial.number} failed: {trial.failure}" for trial in result.trials if trial.failure]
 
 
@@ -34,13 +34,13 @@ def trial_table(result: SweepResult, most: int | None = None) -> Table:
         reached = [str(result.rungs[len(trial.scores) - 1]), show(trial.scores[-1])] if trial.scores else ["", ""]
         return [str(trial.number), trial.state, *reached, *map(label, result.values_of(trial).values())]
 
-    ranked = sorted(result.trials, key=lambda trial: -trial.merit)[:most]
+    ranked = sorted(result.trials, key=lambda trial: -trial.fitness)[:most]
     title = f"{result.sweep.name}{synthetic_note(result.data.synthetic)}: trials from the best down; 0 is the baseline"
     return Table(title, ["trial", "state", "steps", "val AP", *result.sweep.space], list(map(cells, ranked)))
 
 
 def importance_table(result: SweepResult) -> Table | None:
-    rows = [[path, f"{share:.0%}"] for path, share in (result.importance or {}).items()]
+    rows = [[path, f"{fraction:.0%}"] for path, fraction in (result.importance or {}).items()]
     return Table("What mattered: a rough guide, from few trials", ["setting", "share"], rows) if rows else None
 
 
@@ -63,7 +63,7 @@ def _curves(result: SweepResult) -> Chart:
         line = {"color": shade, "width": 1 if shade == GREY else 3}
         return {"x": result.rungs, "y": trial.scores, "name": f"trial {trial.number}", "line": line}
 
-    traces = [trace(trial) for trial in sorted(result.trials, key=lambda trial: trial.merit)]
+    traces = [trace(trial) for trial in sorted(result.trials, key=lambda trial: trial.fitness)]
     layout = {"xaxis": axis("step"), "yaxis": axis("val AP"), "showlegend": False}
     return Chart("Trials at each rung", traces, layout, "The best is green, and the baseline blue.")
 

@@ -17,7 +17,7 @@ from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import DEFAULT_IOU, Filters
 from roadsight.registry.names import Reference
-from roadsight.serving.messages import Answer, Job, Refusal, Replicas, ServedModel
+from roadsight.serving.messages import Answer, DetectRequest, ErrorResponse, Replicas, ServedModel
 from roadsight.serving.metrics import Metrics
 from roadsight.serving.openapi import DETECT
 from roadsight.serving.uploads import Uploads
@@ -60,7 +60,7 @@ def create_app(replicas: Replicas, max_requests: int, token: str | None) -> Fast
         async with uploads.read(request) as upload:
             require_room()  # a slow upload takes no slot
             image, started = options.image or upload.name or "image", time.perf_counter()
-            job = Job(model, upload.content, upload.pixels, image, options.filters, options.annotate)
+            job = DetectRequest(model, upload.content, upload.pixels, image, options.filters, options.annotate)
             async with slots:
                 with metrics.under_way.track_inprogress():
                     answer: Answer = await _answer(replicas.detect(job), _ANSWER_SECONDS)
@@ -122,12 +122,12 @@ def _reference(name: str) -> Reference:
         raise HTTPException(404, str(error)) from error
 
 
-async def _answer[T](pending: Awaitable[T | Refusal], seconds: float) -> T:
+async def _answer[T](pending: Awaitable[T | ErrorResponse], seconds: float) -> T:
     try:
         async with asyncio.timeout(seconds):
             answer = await pending
     except TimeoutError as error:
         raise HTTPException(503, f"no replica answered within {seconds} s") from error
-    if isinstance(answer, Refusal):
+    if isinstance(answer, ErrorResponse):
         raise HTTPException(*answer)
     return answer

@@ -7,7 +7,7 @@ from roadsight.inference.prediction import Filters
 from roadsight.registry.names import Reference
 
 
-class Job(NamedTuple):
+class DetectRequest(NamedTuple):
     model: Reference
     content: bytes
     pixels: int  # as its header claims
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     batch: int  # how many requests it was worked out with
 
 
-class Refusal(NamedTuple):
+class ErrorResponse(NamedTuple):
     status: int
     cause: str
 
@@ -38,6 +38,6 @@ class ServedModel(Frozen):
 
 
 class Replicas(Protocol):
-    async def detect(self, job: Job) -> Answer | Refusal: ...
+    async def detect(self, job: DetectRequest) -> Answer | ErrorResponse: ...
 
-    async def models(self) -> list[ServedModel] | Refusal: ...
+    async def models(self) -> list[ServedModel] | ErrorResponse: ...

@@ -7,7 +7,7 @@ from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend
 
-_MOST_CPUS = 4  # more cores serve more images as further replicas than as threads
+MAX_CPUS = 4  # more cores serve more images as further replicas than as threads
 
 
 class ServeSettings(Frozen):
@@ -34,7 +34,7 @@ class ServeSettings(Frozen):
         all_cpus, all_gpus = int(resources["CPU"]), resources.get("GPU", 0)
         gpus = min(all_gpus, 1) if self.gpus is None else self.gpus
         on_gpus = int(all_gpus / gpus) if gpus else None
-        cpus = self.cpus or min(max(all_cpus // max(self.min_replicas, on_gpus or 1), 1), _MOST_CPUS)
+        cpus = self.cpus or min(max(all_cpus // max(self.min_replicas, on_gpus or 1), 1), MAX_CPUS)
         fitting = all_cpus // cpus if on_gpus is None else min(all_cpus // cpus, on_gpus)
         if fitting < self.min_replicas:
             raise RoadsightError(

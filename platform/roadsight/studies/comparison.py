@@ -11,7 +11,7 @@ from roadsight.documents import Frozen
 from roadsight.evaluation.coco import Floats
 
 ERROR_RATE = 0.05  # for all of a study's comparisons together
-_MOST_SEEDS = 100
+MAX_SEEDS = 100
 
 
 class Estimate(Frozen):
@@ -56,7 +56,7 @@ def estimate(evidence: Evidence, contrast: Sequence[float] | Floats, comparisons
     interval = {"difference": difference, "low": difference - reach, "high": difference + reach}
     if abs(difference) > reach:
         return Estimate(**interval, verdict="better" if difference > 0 else "worse")
-    enough = (more for more in range(seeds + 1, _MOST_SEEDS + 1) if noise.reach(more, rate) < abs(difference))
+    enough = (more for more in range(seeds + 1, MAX_SEEDS + 1) if noise.reach(more, rate) < abs(difference))
     return Estimate(**interval, verdict="cannot tell", seeds_needed=next(enough, None))
 
 
@@ -75,8 +75,8 @@ def _noise(evidence: Evidence, weights: Floats) -> _Noise:
     mean = without.mean(axis=0)
     # The seeds' luck on single scenes is in the mean too, and has been counted above.
     luck = _jackknife(without - mean).sum() / (len(by_seed) * (len(by_seed) - 1))
-    shares = np.square(evidence.scene_weights)  # of the variance; where a few scenes dominate, it is poorly known
-    scene_freedom = max(min(1 / shares.sum() - 1, shares.sum() ** 2 / np.square(shares).sum()), 1)
+    fractions = np.square(evidence.scene_weights)  # of the variance; where a few scenes dominate, it is poorly known
+    scene_freedom = max(min(1 / fractions.sum() - 1, fractions.sum() ** 2 / np.square(fractions).sum()), 1)
     return _Noise(seed_variance, seed_freedom, max(float(_jackknife(mean) - luck), 0), scene_freedom)
 
 

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-Design = Literal["one-at-a-time", "cumulative", "leave-one-out", "factorial"]
+AugmentParams = Literal["one-at-a-time", "cumulative", "leave-one-out", "factorial"]
 
 BASELINE, EVERYTHING = "baseline", "all changes"
-MOST_FACTORS = 6
+MAX_FACTORS = 6
 
 
 class Mix(NamedTuple):
@@ -16,7 +16,7 @@ class Mix(NamedTuple):
     reference: str | None
 
 
-def mixes(design: Design, changes: Sequence[str]) -> list[Mix]:
+def mixes(design: AugmentParams, changes: Sequence[str]) -> list[Mix]:
     """The baseline comes first."""
     match design:
         case "one-at-a-time":

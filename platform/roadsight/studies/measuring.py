@@ -31,9 +31,9 @@ def typical_frame(run: Run, unreadable: Sequence[str]) -> Record:
 
 
 def frame_gflops(run: Run, result: RunResult, frame: Record) -> float:
-    if run.plan.blueprint.spec.fixed_input:
+    if run.plan.detector.spec.fixed_input:
         return result.gflops
-    scale = run.plan.framing.scaling.for_frame(frame.width, frame.height)
+    scale = run.plan.input_config.scaling.for_frame(frame.width, frame.height)
     return result.gflops * frame.width * frame.height * (scale / _GFLOPS_SIDE) ** 2
 
 

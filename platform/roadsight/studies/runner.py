@@ -30,7 +30,7 @@ def run_study(
 ) -> StudyResult:
     rows = study.rows(dataset, blocks)
     # Everything is read and planned first, so that a fault in the last row is found before anything is trained.
-    drafts = [plan_run(row.config, dataset, out, launcher.team, blocks) for row in rows]
+    drafts = [plan_run(row.config, dataset, out, launcher.distributed, blocks) for row in rows]
     origin, merged = drafts[0].plan.data, rows[0].config.labels.merge
     given = {name: read_predictions(file, drafts[0].dataset, merged) for name, file in study.predictions.items()}
 
@@ -40,7 +40,7 @@ def run_study(
     for row, draft, steps in zip(rows, drafts, lengths, strict=True):
         if isinstance(steps, int):
             config = row.config.model_copy(update={"steps": steps, "epochs": None, "minutes": None})
-            run = draft if config == row.config else plan_run(config, dataset, out, launcher.team, blocks)
+            run = draft if config == row.config else plan_run(config, dataset, out, launcher.distributed, blocks)
             runs[row.name] = [reseeded(run, seed + row.config.seed) for seed in study.seeds]
     names = {name: [run.name for run in seeds] for name, seeds in runs.items()}
     (plan := StudyPlan(study=study, data=origin, runs=names, started=time.time())).save(out)

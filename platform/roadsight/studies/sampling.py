@@ -7,12 +7,12 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Choices, Params
+from roadsight.studies.sweep_state import SweepResult, Trial
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-_FEWEST_TRIALS_TO_EXPLAIN = 4
+MIN_TRIALS_TO_EXPLAIN = 4
 _RANDOM_TRIALS = 6
 
 
@@ -53,9 +53,9 @@ class Sampling:
         for trial in self._state.trials:
             if trial.scores and (point := self.point(trial)):
                 study.add_trial(
-                    optuna.trial.create_trial(params=point, distributions=self.distributions, value=trial.merit)
+                    optuna.trial.create_trial(params=point, distributions=self.distributions, value=trial.fitness)
                 )
-        if len(study.trials) < _FEWEST_TRIALS_TO_EXPLAIN:
+        if len(study.trials) < MIN_TRIALS_TO_EXPLAIN:
             return {}
         with warnings.catch_warnings(action="ignore"):
             return optuna.importance.get_param_importances(

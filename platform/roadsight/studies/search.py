@@ -15,9 +15,9 @@ from model_defs.user_blocks import BlockFile
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import show
 from roadsight.studies.experiment import BEST_FILE, CONFIRMATION_FILE, REPORT_FILE
-from roadsight.studies.ledger import SweepResult, Trial
 from roadsight.studies.space import Params, applied, label
 from roadsight.studies.sweep import Sweep
+from roadsight.studies.sweep_state import SweepResult, Trial
 from roadsight.training.config import override
 from roadsight.training.launch import Launcher, calibrate, prepare
 from roadsight.training.outputs import delete_own, write_own
@@ -33,8 +33,8 @@ _CONFIRMING_SEEDS = 3
 class Search:
     def __init__(self, sweep: Sweep, dataset: Dataset, out: Store, launcher: Launcher, blocks: BlockFile) -> None:
         self.sweep, self.out = sweep, out
-        self._dataset, self._team, self._blocks = dataset, launcher.team, blocks
-        baseline = plan_run(sweep.config({}), dataset, out, launcher.team, blocks)
+        self._dataset, self._distributed, self._blocks = dataset, launcher.distributed, blocks
+        baseline = plan_run(sweep.config({}), dataset, out, launcher.distributed, blocks)
         decisive = baseline.name + sweep.model_dump_json(include={"space", "stopping", "search_seed"})
         key = hashlib.sha256(decisive.encode()).hexdigest()[:16]
         earlier = SweepResult.resume(out, key)
@@ -59,7 +59,7 @@ class Search:
         try:
             length = {"steps": self.state.rungs[-1], "epochs": None, "minutes": None}
             config = self.sweep.config(params).model_copy(update=length)
-            run = plan_run(config, self._dataset, self.out, self._team, self._blocks)
+            run = plan_run(config, self._dataset, self.out, self._distributed, self._blocks)
         except StorageError:
             raise
         except USER_ERRORS as error:

@@ -13,7 +13,7 @@ from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
-from roadsight.studies.designs import MOST_FACTORS, Design, Mix, mixes
+from roadsight.studies.designs import MAX_FACTORS, AugmentParams, Mix, mixes
 from roadsight.studies.experiment import Experiment
 from roadsight.training.config import LENGTHS, TrainConfig, override
 
@@ -66,7 +66,7 @@ class PaperData(Frozen):
 
 
 class Study(Experiment):
-    design: Design = "one-at-a-time"
+    design: AugmentParams = "one-at-a-time"
     changes: tuple[Variation, ...] = ()
     seeds: tuple[Annotated[NonNegativeInt, Field(lt=2**31)], ...] = Field((0, 1, 2), min_length=1, max_length=1000)
     equal: Literal["steps", "time"] = "steps"
@@ -82,8 +82,8 @@ class Study(Experiment):
     def _is_fair(self) -> Self:
         if not (self.changes or self.predictions):
             raise ValueError("a study needs `changes`, or `predictions` to hold its baseline against")
-        if self.design == "factorial" and len(self.changes) > MOST_FACTORS:
-            raise ValueError(f"a factorial design takes up to {MOST_FACTORS} changes: each doubles its rows")
+        if self.design == "factorial" and len(self.changes) > MAX_FACTORS:
+            raise ValueError(f"a factorial design takes up to {MAX_FACTORS} changes: each doubles its rows")
         names = [mix.name for mix in self._mixes()]
         for kind, values in (("row name", [*names, *self.predictions]), ("seed", self.seeds)):
             value, uses = Counter[object](values).most_common(1)[0]

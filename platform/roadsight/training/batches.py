@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from data_connectors.augment.design import Design
-from data_connectors.augment.painter import Painter
+from data_connectors.augment.params import AugmentParams
+from data_connectors.augment.renderer import BatchRenderer
 from data_connectors.cache import FrameCache
 from data_connectors.images import Pixels
 from data_connectors.loader import Outcome, outcome, with_frames
@@ -22,7 +22,7 @@ from roadsight.training.frames import Frames
 from roadsight.training.run import Run
 from roadsight.training.worker import Worker
 
-_FEWEST_ROWS = 64
+MIN_ROWS = 64
 
 
 class Batch(NamedTuple):
@@ -35,21 +35,21 @@ class Batches:
     def __init__(self, run: Run, worker: Worker, frames: Frames) -> None:
         self.plan, self.worker, self.frames = run.plan, worker, frames
         self.stream = run.stream()
-        self._is_padded = worker.device.type == "cuda" and run.plan.blueprint.spec.is_static
-        self._rows = _FEWEST_ROWS
+        self._is_padded = worker.device.type == "cuda" and run.plan.detector.spec.is_static
+        self._rows = MIN_ROWS
         cv2.setNumThreads(0)  # tiles are too small to share between threads
 
     def of(self, steps: Iterable[int], steps_in_all: int) -> Iterator[Batch]:
         batch, worker = self.plan.batch, self.worker
         positions = (range(step * batch + worker.rank, (step + 1) * batch, worker.count) for step in steps)
         if self.frames.on_device and not self.plan.config.augment.transforms and has_triton():
-            painted = self._paint_on_device(self.frames.on_device, positions, steps_in_all * batch)
+            rendered = self._render_on_device(self.frames.on_device, positions, steps_in_all * batch)
         else:
-            painted = self._paint_on_host(positions, steps_in_all * batch)
-        for pixels, (labels, unreadable) in painted:
-            taught, ignored = labels.taught, ~labels.taught
+            rendered = self._render_on_host(positions, steps_in_all * batch)
+        for pixels, (labels, unreadable) in rendered:
+            valid_mask, ignored = labels.valid_mask, ~labels.valid_mask
             boxes = labels.boxes.astype(np.float32)
-            columns: list[NDArray[Any]] = [boxes[taught], labels.classes[taught], labels.samples[taught]]
+            columns: list[NDArray[Any]] = [boxes[valid_mask], labels.classes[valid_mask], labels.samples[valid_mask]]
             columns += [boxes[ignored], labels.samples[ignored]]
             yield Batch(
                 pixels, Targets(*(to_device(part, worker.device) for part in self._padded(columns))), unreadable
@@ -66,33 +66,33 @@ class Batches:
             target[: len(column)] = column
         return padded
 
-    def _paint_on_device(
+    def _render_on_device(
         self, cache: FrameCache[Tensor], positions: Iterable[range], length: int
     ) -> Iterator[tuple[Tensor, Outcome]]:
-        from roadsight.training.device_painter import paint  # imports Triton
+        from roadsight.training.device_renderer import render  # imports Triton
 
-        for design, futures in with_frames(self.stream, cache, positions, length):
+        for params, futures in with_frames(self.stream, cache, positions, length):
             frames, stream = [future.result() for future in futures], torch.cuda.current_stream()
             for frame in frames:
                 if frame is not None:
                     frame.record_stream(stream)  # the cache may let go of it before the kernel has run
-            yield paint(design, frames, self.worker.device), outcome(design, frames)
+            yield render(params, frames, self.worker.device), outcome(params, frames)
 
-    def _paint_on_host(self, positions: Iterable[range], length: int) -> Iterator[tuple[Tensor, Outcome]]:
-        painter, on_gpu = Painter(self.plan.config.augment.transforms), self.worker.device.type == "cuda"
+    def _render_on_host(self, positions: Iterable[range], length: int) -> Iterator[tuple[Tensor, Outcome]]:
+        renderer, on_gpu = BatchRenderer(self.plan.config.augment.transforms), self.worker.device.type == "cuda"
 
-        def paint(design: Design, futures: list[Future[Pixels | None]]) -> tuple[Tensor, Outcome]:
-            frames, shape = [future.result() for future in futures], (len(design.seeds), design.height, design.width, 3)
+        def render(params: AugmentParams, futures: list[Future[Pixels | None]]) -> tuple[Tensor, Outcome]:
+            frames, shape = [future.result() for future in futures], (len(params.seeds), params.height, params.width, 3)
             pixels = self.frames.pinned(shape) if on_gpu else torch.empty(shape, dtype=torch.uint8)
-            painter.paint(design, frames, pixels.numpy())
-            return self.frames.upload(pixels) if on_gpu else pixels, outcome(design, frames)
+            renderer.render(params, frames, pixels.numpy())
+            return self.frames.upload(pixels) if on_gpu else pixels, outcome(params, frames)
 
         jobs = with_frames(self.stream, self.frames.on_host, positions, length)
         if not on_gpu:  # samples cost a small part of a step, and threads would only take cores from it
-            yield from (paint(*job) for job in jobs)
+            yield from (render(*job) for job in jobs)
             return
-        with ThreadPoolExecutor(self.worker.cpus, "painters") as painters:
-            for future in _ahead((painters.submit(paint, *job) for job in jobs), self.worker.cpus):
+        with ThreadPoolExecutor(self.worker.cpus, "painters") as renderers:
+            for future in _ahead((renderers.submit(render, *job) for job in jobs), self.worker.cpus):
                 pixels, result = future.result()
                 pixels.record_stream(torch.cuda.current_stream())
                 yield pixels, result

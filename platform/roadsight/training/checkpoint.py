@@ -9,13 +9,13 @@ from data_connectors.storage import Store
 from roadsight.documents import check_version
 from roadsight.errors import RoadsightError
 from roadsight.inference.model_files import pack
-from roadsight.training.learner import Learner
 from roadsight.training.run import CHECKPOINT_FILE, Point
+from roadsight.training.train_step import TrainStep
 
 _VERSION = 1
 
 
-class Journal(BaseModel):
+class TrainState(BaseModel):
     """How far a run has come. The step also fixes the schedule and the place in the sample stream."""
 
     format_version: int = _VERSION
@@ -26,21 +26,21 @@ class Journal(BaseModel):
     unreadable: set[str] = set()
 
 
-def save(store: Store, learner: Learner, journal: Journal) -> None:
+def save(store: Store, train_step: TrainStep, journal: TrainState) -> None:
     text = torch.frombuffer(bytearray(journal.model_dump_json().encode()), dtype=torch.uint8)
-    store.write(CHECKPOINT_FILE, pack({**learner.state(), "journal": text}))
+    store.write(CHECKPOINT_FILE, pack({**train_step.state(), "journal": text}))
 
 
-def resume(store: Store, learner: Learner, threads: int) -> Journal:
+def resume(store: Store, train_step: TrainStep, threads: int) -> TrainState:
     if not store.exists(CHECKPOINT_FILE):
-        return Journal(threads=threads)
+        return TrainState(threads=threads)
     try:
         tensors = safetensors.torch.load(store.read(CHECKPOINT_FILE))
     except SafetensorError as error:
         raise RoadsightError(
             f"{store.locate(CHECKPOINT_FILE)} is damaged; delete it to train this run from the start"
         ) from error
-    journal = Journal.model_validate_json(tensors["journal"].numpy().tobytes())
+    journal = TrainState.model_validate_json(tensors["journal"].numpy().tobytes())
     check_version(journal.format_version, _VERSION, store.locate(CHECKPOINT_FILE))
-    learner.restore(tensors)
+    train_step.restore(tensors)
     return journal

@@ -56,7 +56,7 @@ def following(runs: Sequence[Run], on_progress: OnProgress | None) -> Iterator[N
 def _headline(run: Run) -> str:
     plan = run.plan
     verb = "Resuming" if run.store.exists(Progress.FILE) else "Starting"
-    samples = f"{plan.batch} samples of {plan.framing.width}x{plan.framing.height} a step"
-    team = f"{plan.team.workers} {plan.team.device} worker{'s' * (plan.team.workers > 1)}"
+    samples = f"{plan.batch} samples of {plan.input_config.width}x{plan.input_config.height} a step"
+    distributed = f"{plan.distributed.workers} {plan.distributed.device} worker{'s' * (plan.distributed.workers > 1)}"
     start = f"\n{plan.start.summary()}" if plan.start else ""
-    return f"{verb} run {run.name}: {plan.blueprint.name}, seed {plan.config.seed}, {samples}, {team}{start}"
+    return f"{verb} run {run.name}: {plan.detector.name}, seed {plan.config.seed}, {samples}, {distributed}{start}"

@@ -10,7 +10,7 @@ from data_connectors.cache import MEMORY_BYTES, FrameCache
 from data_connectors.images import Pixels
 from data_connectors.storage import Store
 
-_SHARE_OF_GPU = 0.2
+_FRACTION_OF_GPU = 0.2
 
 
 class Frames:
@@ -20,7 +20,7 @@ class Frames:
         self.on_device: FrameCache[Tensor] | None = None
         if device.type == "cuda":
             self._copies = torch.cuda.Stream(device)
-            self.on_device = FrameCache(store, self._keep, int(_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]))
+            self.on_device = FrameCache(store, self._keep, int(_FRACTION_OF_GPU * torch.cuda.mem_get_info(device)[0]))
 
     def upload(self, pinned: Tensor) -> Tensor:
         """Copy beside the training steps, and hold up only the calling thread. The user calls `record_stream`."""

@@ -9,12 +9,12 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
 from roadsight.training.following import OnProgress, following
-from roadsight.training.run import Calibration, Failure, Job, Run, RunPlan, RunResult, Team
+from roadsight.training.run import Calibration, DistributedConfig, Failure, Job, Run, RunPlan, RunResult
 
 _log = logging.getLogger(__name__)
 
 _PIXELS_THAT_FILL_A_GPU = 4_500_000  # in one step
-_MOST_ON_A_GPU = 4
+MAX_ON_A_GPU = 4
 
 
 class Resources(Frozen):
@@ -35,24 +35,24 @@ class Resources(Frozen):
     def workers(self) -> int:
         return self.num_workers or self.gpus or 1
 
-    def team(self, gpus_available: float, where: str) -> Team:
+    def distributed(self, gpus_available: float, where: str) -> DistributedConfig:
         gpus = (self.workers if gpus_available else 0) if self.gpus is None else self.gpus
         if gpus > gpus_available:
             raise RoadsightError(f"the run needs {gpus} GPU{'s' * (gpus > 1)}, and {where} {gpus_available:g}")
-        return Team(workers=self.workers, device="cuda" if gpus else "cpu")
+        return DistributedConfig(workers=self.workers, device="cuda" if gpus else "cpu")
 
     def at_once(self, runs: Sequence[Run]) -> int:
         """How many of these runs one team trains side by side. By default, as many small ones as fill its GPU."""
         plans = [run.plan for run in runs]
-        if plans[0].team != Team(device="cuda"):
+        if plans[0].distributed != DistributedConfig(device="cuda"):
             return 1
-        if self.runs_per_gpu or not all(plan.blueprint.spec.is_static for plan in plans):
+        if self.runs_per_gpu or not all(plan.detector.spec.is_static for plan in plans):
             return self.runs_per_gpu or 1  # steps that are not replayed need the whole interpreter
-        return min(max(_PIXELS_THAT_FILL_A_GPU // max(plan.pixels_per_step for plan in plans), 1), _MOST_ON_A_GPU)
+        return min(max(_PIXELS_THAT_FILL_A_GPU // max(plan.pixels_per_step for plan in plans), 1), MAX_ON_A_GPU)
 
 
 class Launcher(Protocol):
-    team: Team
+    distributed: DistributedConfig
 
     def expect(self, runs: Sequence[Run]) -> None:
         """Say which runs are to come, or ones like them, so that the hardware is shared out between that many."""
@@ -69,7 +69,7 @@ class InProcess:
         import torch  # not before it is needed: it takes seconds
 
         self.resources = resources
-        self.team = resources.team(torch.cuda.device_count(), "this machine has")
+        self.distributed = resources.distributed(torch.cuda.device_count(), "this machine has")
 
     def expect(self, runs: Sequence[Run]) -> None:
         """Whatever their number, each run has all the CPUs."""
@@ -81,7 +81,9 @@ class InProcess:
         from roadsight.training.worker import Worker
 
         device = (
-            torch.device("cuda", torch.cuda.current_device()) if self.team.device == "cuda" else torch.device("cpu")
+            torch.device("cuda", torch.cuda.current_device())
+            if self.distributed.device == "cuda"
+            else torch.device("cpu")
         )
         train([jobs], Worker(device, cpus=torch.get_num_threads()), self.resources.at_once([job.run for job in jobs]))
 

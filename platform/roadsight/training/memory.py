@@ -6,8 +6,8 @@ import torch
 
 from roadsight.training.batches import Batches
 from roadsight.training.frames import Frames
-from roadsight.training.learner import Learner
 from roadsight.training.run import Run
+from roadsight.training.train_step import TrainStep
 from roadsight.training.worker import Worker
 
 _TRIAL_STEPS = 3
@@ -27,7 +27,7 @@ def too_large_message(run: Run, worker: Worker, frames: Frames) -> str:
         trial = (fitting + failing) // 2
         fitting, failing = (trial, failing) if _fits(run, trial, worker, frames) else (fitting, trial)
         frames.free_device()
-    samples = f"{plan.batch} samples of {plan.framing.width}x{plan.framing.height}"
+    samples = f"{plan.batch} samples of {plan.input_config.width}x{plan.input_config.height}"
     problem = f"the {torch.cuda.get_device_name(worker.device)} has too little free memory for {samples}"
     if not fitting:
         return f"{problem}, or even for one; choose a smaller model or --image-size"
@@ -35,13 +35,15 @@ def too_large_message(run: Run, worker: Worker, frames: Frames) -> str:
 
 
 def _fits(run: Run, batch: int, worker: Worker, frames: Frames) -> bool:
-    team = run.plan.team.model_copy(update={"workers": 1})
+    distributed = run.plan.distributed.model_copy(update={"workers": 1})
     config = run.plan.config.model_copy(update={"compile": False})
-    trial = replace(run, plan=run.plan.model_copy(update={"batch": batch, "team": team, "config": config}))
+    trial = replace(
+        run, plan=run.plan.model_copy(update={"batch": batch, "distributed": distributed, "config": config})
+    )
     try:
-        learner = Learner(trial, worker.device)
+        train_step = TrainStep(trial, worker.device)
         for samples in Batches(trial, Worker(worker.device, worker.cpus), frames).of(range(_TRIAL_STEPS), _TRIAL_STEPS):
-            learner.step(samples, 0, _TRIAL_STEPS)
+            train_step.step(samples, 0, _TRIAL_STEPS)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise

@@ -16,16 +16,16 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 
 
 def build_optimizers(model: Detector, config: OptimizerConfig, dtype: torch.dtype, pretrained: bool) -> list[Optimizer]:
-    """Optimizers that between them hold every parameter once. Each group has a `share` of the learning rate."""
+    """Optimizers that between them hold every parameter once. Each group has a `rate_fraction` of the learning rate."""
     backbones = [module.features for module in model.modules() if isinstance(module, TimmBackbone) and pretrained]
     gentle = {parameter for backbone in backbones for parameter in backbone.parameters()}
 
     def groups(parameters: list[Parameter], decay: float) -> list[dict[str, Any]]:
         parts = ((config.pretrained_rate, True), (1.0, False))
-        split = [(share, [p for p in parameters if (p in gentle) == is_gentle]) for share, is_gentle in parts]
+        split = [(fraction, [p for p in parameters if (p in gentle) == is_gentle]) for fraction, is_gentle in parts]
         return [
-            {"params": members, "weight_decay": decay, "share": share, "lr": rate.clone()}
-            for share, members in split
+            {"params": members, "weight_decay": decay, "rate_fraction": fraction, "lr": rate.clone()}
+            for fraction, members in split
             if members
         ]
 
@@ -46,13 +46,15 @@ def build_optimizers(model: Detector, config: OptimizerConfig, dtype: torch.dtyp
     return [*optimizers, adam(rest, rate, betas=(momentum, 0.999), fused=True, capturable=rate.is_cuda)]
 
 
-def rate_share(schedule: ScheduleConfig, step: int, steps: int) -> float:
+def rate_fraction(schedule: ScheduleConfig, step: int, steps: int) -> float:
     """The share of the peak learning rate at `step`, counted from 0."""
     warmup = math.ceil(schedule.warmup * steps)
     if step < warmup:
         return (step + 1) / warmup
     if not isinstance(schedule.shape, str):
-        return max(((begin, share) for begin, share in schedule.shape if begin <= step / steps), default=(0, 1.0))[1]
+        return max(
+            ((begin, fraction) for begin, fraction in schedule.shape if begin <= step / steps), default=(0, 1.0)
+        )[1]
     done = (step - warmup) / max(steps - 1 - warmup, 1)
     left = 1 - done if schedule.shape == "linear" else (1 + math.cos(math.pi * done)) / 2
     return schedule.final + (1 - schedule.final) * left

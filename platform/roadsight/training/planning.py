@@ -13,31 +13,33 @@ import numpy as np
 import data_connectors
 import model_defs
 from data_connectors.dataset import Boxes, Dataset, Record
-from data_connectors.framing import Framing, fit_windows, measure_sizes, object_sizes, whole_frames
-from data_connectors.order import choose_pace
+from data_connectors.input_config import InputConfig, fit_windows, measure_sizes, object_sizes, whole_frames
+from data_connectors.order import choose_sampler
 from data_connectors.relabel import relabel, require_classes
 from data_connectors.storage import Store
-from model_defs.anchors import covered_share, fit_anchors, published_anchors
+from model_defs.anchors import covered_fraction, fit_anchors, published_anchors
 from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import validate
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import Blueprint, DataOrigin, StoredModel, read_model
+from roadsight.inference.card import DataOrigin, DetectorConfig, StoredModel, read_model
 from roadsight.inference.shipped import model_store
 from roadsight.training.config import TrainConfig
 from roadsight.training.leak_check import without_leaks
-from roadsight.training.run import Run, RunPlan, Start, Team
+from roadsight.training.run import DistributedConfig, Run, RunPlan, Start
 
 _log = logging.getLogger(__name__)
 
 _PIXELS_PER_STEP = 16 * 256 * 256
-_FEWEST_IN_BATCH, _MOST_IN_BATCH = 4, 16
-_DEFAULT_EPOCHS, _FEWEST_DEFAULT_STEPS = 100, 1000
-_CLOSE_RATIO, _LEAST_COVERED_SHARE = 2.0, 0.95
-_LEAST_LOADED_SHARE = 0.01
+MIN_IN_BATCH, MAX_IN_BATCH = 4, 16
+_DEFAULT_EPOCHS, MIN_DEFAULT_STEPS = 100, 1000
+_CLOSE_RATIO, MIN_COVERED_FRACTION = 2.0, 0.95
+MIN_LOADED_FRACTION = 0.01
 
 
-def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, blocks: BlockFile = NO_BLOCKS) -> Run:
+def plan_run(
+    config: TrainConfig, dataset: Dataset, out: Store, distributed: DistributedConfig, blocks: BlockFile = NO_BLOCKS
+) -> Run:
     spec = config.spec(blocks)
     start = read_start(config.weights) if config.weights else None
     dataset, leaks = without_leaks(dataset, labelled_as_asked(dataset, config), config.labels.keep_leaks)
@@ -47,33 +49,33 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
             wanted = f" of {', '.join(dataset.classes)}" if dataset.classes else ""
             raise RoadsightError(f"the {split} split of {dataset.store.address} has no labelled boxes{wanted}")
 
-    framing = _framing(config, spec, records)
-    batch = config.batch or _batch_for(framing)
-    if batch < team.workers:
-        raise RoadsightError(f"a batch of {batch} cannot be shared by {team.workers} workers; raise --batch")
-    if config.sync_batch_norm and team.device == "cpu" and team.workers > 1:
+    input_config = _input_config(config, spec, records)
+    batch = config.batch or _batch_for(input_config)
+    if batch < distributed.workers:
+        raise RoadsightError(f"a batch of {batch} cannot be shared by {distributed.workers} workers; raise --batch")
+    if config.sync_batch_norm and distributed.device == "cpu" and distributed.workers > 1:
         raise RoadsightError("sync_batch_norm needs GPUs: PyTorch has none for CPUs")
     steps = _steps(config, len(records) / batch)
 
-    anchors = _anchors(config, spec, object_sizes(records, framing.scaling), start)
+    anchors = _anchors(config, spec, object_sizes(records, input_config.scaling), start)
     fields = {
         "name": config.model_name,
         "spec": spec,
         "classes": dataset.classes,
         "anchors": [(width * config.anchor_scale, height * config.anchor_scale) for width, height in anchors],
-        "scaling": framing.scaling,
-        "context": max(framing.width, framing.height),
+        "scaling": input_config.scaling,
+        "context": max(input_config.width, input_config.height),
         "sizes": measure_sizes(records),
     }
-    blueprint = validate(Blueprint, fields, "settings")
+    detector = validate(DetectorConfig, fields, "settings")
     plan = RunPlan(
         config=config,
-        blueprint=blueprint,
-        framing=framing,
-        pace=choose_pace(records, framing, steps and steps * batch),
+        detector=detector,
+        input_config=input_config,
+        sampler=choose_sampler(records, input_config, steps and steps * batch),
         batch=batch,
         steps=steps,
-        team=team,
+        distributed=distributed,
         data=DataOrigin(
             address=dataset.store.address,
             format=dataset.format,
@@ -81,7 +83,7 @@ def plan_run(config: TrainConfig, dataset: Dataset, out: Store, team: Team, bloc
             synthetic=dataset.synthetic,
             leaks=leaks,
         ),
-        start=_rehearsed(blueprint, blocks, start),
+        start=_dry_run(detector, blocks, start),
         code=_code_fingerprint() + (blocks.digest if spec.user_blocks else ""),
     )
     return _named(Run("", plan, dataset, out, blocks, start))
@@ -115,7 +117,7 @@ def labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:
     return merged.with_classes([spelt(name, merged) for name in config.classes or merged.classes])
 
 
-def _framing(config: TrainConfig, spec: ModelSpec, records: Sequence[Record]) -> Framing:
+def _input_config(config: TrainConfig, spec: ModelSpec, records: Sequence[Record]) -> InputConfig:
     if spec.fixed_input:
         if config.window:
             raise RoadsightError(f"{config.model} shrinks whole frames to {spec.fixed_input} px, so it takes no window")
@@ -125,24 +127,24 @@ def _framing(config: TrainConfig, spec: ModelSpec, records: Sequence[Record]) ->
     return fit_windows(records, config.image_size, config.window)
 
 
-def _rehearsed(blueprint: Blueprint, blocks: BlockFile, start: StoredModel | None) -> Start | None:
-    if not (start or blueprint.spec.user_blocks or blueprint.spec.timm_backbone):
+def _dry_run(detector: DetectorConfig, blocks: BlockFile, start: StoredModel | None) -> Start | None:
+    if not (start or detector.spec.user_blocks or detector.spec.timm_backbone):
         return None  # our own layers are known to fit, and torch need not be loaded
-    from roadsight.training.start import rehearse
+    from roadsight.training.start import dry_run
 
-    transfer = rehearse(blueprint, blocks, start)
+    transfer = dry_run(detector, blocks, start)
     if not (start and transfer):
         return None
-    if transfer.loaded_share < _LEAST_LOADED_SHARE:
+    if transfer.loaded_share < MIN_LOADED_FRACTION:
         raise RoadsightError(
-            f"the starting weights are a {start.card.blueprint.name}: next to nothing fits {blueprint.name}"
+            f"the starting weights are a {start.card.detector.name}: next to nothing fits {detector.name}"
         )
     return Start(sha256=start.card.weights_sha256, **transfer._asdict())
 
 
-def _batch_for(framing: Framing) -> int:
+def _batch_for(input_config: InputConfig) -> int:
     """Larger samples come in smaller batches, so that a time budget buys about as many steps."""
-    return min(max(round(_PIXELS_PER_STEP / (framing.width * framing.height)), _FEWEST_IN_BATCH), _MOST_IN_BATCH)
+    return min(max(round(_PIXELS_PER_STEP / (input_config.width * input_config.height)), MIN_IN_BATCH), MAX_IN_BATCH)
 
 
 def _steps(config: TrainConfig, steps_per_epoch: float) -> int | None:
@@ -150,7 +152,7 @@ def _steps(config: TrainConfig, steps_per_epoch: float) -> int | None:
         return config.steps
     if config.epochs:
         return math.ceil(config.epochs * steps_per_epoch)
-    return max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), _FEWEST_DEFAULT_STEPS)
+    return max(math.ceil(_DEFAULT_EPOCHS * steps_per_epoch), MIN_DEFAULT_STEPS)
 
 
 def _anchors(
@@ -162,12 +164,12 @@ def _anchors(
         return config.anchors
     if config.anchors == "coco" or not spec.anchor_count:
         return published_anchors(spec)
-    if config.anchors == "auto" and start and start.card.blueprint.spec.strides == spec.strides:
+    if config.anchors == "auto" and start and start.card.detector.spec.strides == spec.strides:
         # The starting head has learnt its boxes against these, so they stay while they suit the data.
-        known = start.card.blueprint.anchors
+        known = start.card.detector.anchors
         if (
             len(known) == spec.anchor_count
-            and covered_share(sizes, np.array(known), _CLOSE_RATIO) >= _LEAST_COVERED_SHARE
+            and covered_fraction(sizes, np.array(known), _CLOSE_RATIO) >= MIN_COVERED_FRACTION
         ):
             return known
     return fit_anchors(sizes, spec.anchor_count, "kmeans++" if config.anchors == "auto" else config.anchors)

@@ -5,19 +5,19 @@ import time
 from data_connectors.storage import Store
 from roadsight.training import checkpoint
 from roadsight.training.curves import Curves
-from roadsight.training.learner import Learner
 from roadsight.training.run import Point, Progress
+from roadsight.training.train_step import TrainStep
 
 _CHECKPOINT_SECONDS = 30.0
 _TRAINING_PER_SAVING = 50  # a slow save is made less often
 _PROGRESS_SECONDS = 2.0
-_MOST_LOSS_POINTS = 500  # in a run's history; TensorBoard gets them all
+MAX_LOSS_POINTS = 500  # in a run's history; TensorBoard gets them all
 
 
 class Recorder:
-    def __init__(self, store: Store, learner: Learner, journal: checkpoint.Journal, steps: int) -> None:
+    def __init__(self, store: Store, train_step: TrainStep, journal: checkpoint.TrainState, steps: int) -> None:
         self.store = store
-        self.learner = learner
+        self.train_step = train_step
         self.journal = journal
         self.steps = steps
         self._curves = Curves(store, journal.step)
@@ -30,7 +30,7 @@ class Recorder:
         history, now = self.journal.history, time.monotonic()
         self._curves.add(point)
         is_validation = any(name.startswith("val") for name in point.values)
-        if is_last or is_validation or not history or point.step - history[-1].step >= self.steps / _MOST_LOSS_POINTS:
+        if is_last or is_validation or not history or point.step - history[-1].step >= self.steps / MAX_LOSS_POINTS:
             history.append(point)
         if is_last or now >= self._next_progress:
             pace = (now - self._started) / (point.step - self._first_step)
@@ -40,7 +40,7 @@ class Recorder:
             ).save(self.store)
             self._next_progress = now + _PROGRESS_SECONDS
         if is_last or now >= self._next_checkpoint:
-            checkpoint.save(self.store, self.learner, self.journal)
+            checkpoint.save(self.store, self.train_step, self.journal)
             self._curves.upload()
             self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_SAVING * (time.monotonic() - now))
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
+from pydantic import Field
+
 from data_connectors.dataset import Dataset
-from data_connectors.framing import Framing
-from data_connectors.order import Pace
+from data_connectors.input_config import InputConfig
+from data_connectors.order import SamplerConfig
 from data_connectors.records import Records
 from data_connectors.storage import Store
 from data_connectors.stream import SampleStream
@@ -17,13 +19,13 @@ from roadsight.documents import Frozen, Stored
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
 from roadsight.evaluation.seen_images import digests_of, pictures_of
-from roadsight.inference.card import Blueprint, DataOrigin, ImageDigests, StoredModel
+from roadsight.inference.card import DataOrigin, DetectorConfig, ImageDigests, StoredModel
 from roadsight.training.config import TrainConfig
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
-class Team(Frozen):
+class DistributedConfig(Frozen):
     """The processes that train a run together."""
 
     workers: int = 1
@@ -55,19 +57,19 @@ class RunPlan(Stored):
     VERSION = 2
 
     config: TrainConfig
-    blueprint: Blueprint
-    framing: Framing
-    pace: Pace
+    detector: DetectorConfig = Field(alias="blueprint")
+    input_config: InputConfig = Field(alias="framing")
+    sampler: SamplerConfig = Field(alias="pace")
     batch: int
     steps: int | None  # None until `config.minutes` is calibrated
-    team: Team
+    distributed: DistributedConfig = Field(alias="team")
     data: DataOrigin
     start: Start | None
     code: str
 
     @property
     def pixels_per_step(self) -> int:
-        return self.batch * self.framing.width * self.framing.height
+        return self.batch * self.input_config.width * self.input_config.height
 
 
 class Calibration(Stored):
@@ -159,7 +161,9 @@ class Run:
 
     def stream(self) -> SampleStream:
         plan = self.plan
-        return SampleStream(self.dataset.split("train"), plan.framing, plan.config.augment, plan.pace, plan.config.seed)
+        return SampleStream(
+            self.dataset.split("train"), plan.input_config, plan.config.augment, plan.sampler, plan.config.seed
+        )
 
     def image_digests(self, steps: int) -> ImageDigests:
         """A short run on a large set has drawn only some images, and no others are read for this."""

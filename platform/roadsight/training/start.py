@@ -10,42 +10,40 @@ from model_defs.detector import Detector
 from model_defs.errors import ModelError
 from model_defs.transfer import Transfer, transfer_weights
 from model_defs.user_blocks import BlockFile
-from roadsight.inference.card import Blueprint, StoredModel
+from roadsight.inference.card import DetectorConfig, StoredModel
 from roadsight.inference.model_files import build
 from roadsight.training.run import Run
 
 
 def starting_model(run: Run) -> Detector:
-    config, blueprint = run.plan.config, run.plan.blueprint
+    config, detector = run.plan.config, run.plan.detector
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
-        model = build(blueprint, run.blocks)
-        has_backbone = run.start and run.start.card.blueprint.spec.timm_backbone == blueprint.spec.timm_backbone
+        model = build(detector, run.blocks)
+        has_backbone = run.start and run.start.card.detector.spec.timm_backbone == detector.spec.timm_backbone
         for module in model.modules():
             if isinstance(module, TimmBackbone) and config.pretrained and not has_backbone:
                 module.load_pretrained()
     if run.start:
-        _transfer(model, blueprint, run.start)
+        _transfer(model, detector, run.start)
     return model
 
 
-def rehearse(blueprint: Blueprint, blocks: BlockFile, start: StoredModel | None) -> Transfer | None:
+def dry_run(detector: DetectorConfig, blocks: BlockFile, start: StoredModel | None) -> Transfer | None:
     """Build and run the network once, so that what does not fit is found before any worker starts."""
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            model = build(blueprint, blocks).eval()
-            if blueprint.spec.is_yolo:
+            model = build(detector, blocks).eval()
+            if detector.spec.is_yolo:
                 model(torch.zeros(1, 3, 64, 96))
     except (RuntimeError, TypeError, ValueError, AttributeError, NameError) as error:
         frames = traceback.extract_tb(error.__traceback__)
         where = "".join(
             [f" at {frame.filename}:{frame.lineno}" for frame in frames if frame.filename == blocks.name][-1:]
         )
-        raise ModelError(f"{blueprint.name} fails{where}: {type(error).__name__}: {error}") from error
-    return _transfer(model, blueprint, start) if start else None
+        raise ModelError(f"{detector.name} fails{where}: {type(error).__name__}: {error}") from error
+    return _transfer(model, detector, start) if start else None
 
 
-def _transfer(model: Detector, blueprint: Blueprint, start: StoredModel) -> Transfer:
-    return transfer_weights(
-        model, blueprint.classes, safetensors.torch.load(start.weights), start.card.blueprint.classes
-    )
+def _transfer(model: Detector, detector: DetectorConfig, start: StoredModel) -> Transfer:
+    return transfer_weights(model, detector.classes, safetensors.torch.load(start.weights), start.card.detector.classes)

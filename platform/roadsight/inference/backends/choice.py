@@ -20,7 +20,7 @@ def open_network(
 ) -> Network:
     if backend not in get_args(Backend):
         raise RoadsightError(f"unknown back end '{backend}'; there are {', '.join(get_args(Backend))}")
-    spec, device = stored.card.blueprint.spec, device or default_device()
+    spec, device = stored.card.detector.spec, device or default_device()
     has_openvino = importlib.util.find_spec("openvino") is not None
     if backend == "auto":
         # Tracing freezes whatever other people's layers decide from their input. An export has been checked for that.
@@ -35,7 +35,7 @@ def open_network(
         raise RoadsightError("OpenVINO is not installed; the torch back end runs the model's fp32 weights without it")
     if not (stored.exported or spec.is_static):
         hint = "run `roadsight export` on it first" if spec.is_yolo else "it runs in PyTorch only"
-        raise RoadsightError(f"{stored.card.blueprint.name} cannot be converted for OpenVINO here: {hint}")
+        raise RoadsightError(f"{stored.card.detector.name} cannot be converted for OpenVINO here: {hint}")
     return _in_openvino(stored, blocks, threads or torch.get_num_threads())
 
 
@@ -43,7 +43,7 @@ def _in_openvino(stored: StoredModel, blocks: BlockFile, threads: int) -> Networ
     from roadsight.inference.backends.converted_cache import converted
     from roadsight.inference.backends.openvino_network import OpenVinoNetwork, has_bf16
 
-    spec, export = stored.card.blueprint.spec, stored.card.export
+    spec, export = stored.card.detector.spec, stored.card.export
     # bf16 cannot hold where a deformable convolution samples, and other people's layers may be as delicate.
     takes_bf16 = has_bf16() and spec.is_static and not spec.deformable
     precision = "int8" if export and export.int8 else "bf16" if takes_bf16 else "fp32"

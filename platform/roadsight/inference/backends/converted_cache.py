@@ -18,7 +18,7 @@ from roadsight.inference.backends.openvino_library import ov
 from roadsight.inference.card import EXPORT_FILES, StoredModel
 from roadsight.inference.model_files import load_network
 
-_MOST_KEPT = 16
+MAX_KEPT = 16
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def converted(stored: StoredModel, blocks: BlockFile) -> tuple[bytes, ...]:
     except StorageError as error:
         _log.warning("The converted network is not kept for next time: %s", error)
     with suppress(OSError):  # another process may be tidying too
-        for old in sorted(path.parent.glob("*.zip"), key=lambda kept: kept.stat().st_mtime_ns)[:-_MOST_KEPT]:
+        for old in sorted(path.parent.glob("*.zip"), key=lambda kept: kept.stat().st_mtime_ns)[:-MAX_KEPT]:
             old.unlink()
     return files
 
@@ -45,7 +45,7 @@ def converted(stored: StoredModel, blocks: BlockFile) -> tuple[bytes, ...]:
 def _key(stored: StoredModel, blocks: BlockFile) -> str:
     """Changes with the model, and with any code that builds or converts it."""
     card = stored.card
-    about = (card.weights_sha256, card.blueprint.model_dump_json(), blocks.digest, torch.__version__, ov.__version__)
+    about = (card.weights_sha256, card.detector.model_dump_json(), blocks.digest, torch.__version__, ov.__version__)
     digest = hashlib.sha256(repr(about).encode())
     for folder in (Path(model_defs.__path__[0]), Path(__file__).parent):
         for source in sorted(folder.rglob("*.py")):

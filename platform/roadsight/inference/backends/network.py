@@ -11,8 +11,8 @@ class Network(ABC):
 
     name: str  # the runtime and its precision
     device: torch.device
-    lanes = 1  # how many calls it is best given at a time, where many are waiting
+    streams = 1  # how many calls it is best given at a time, where many are waiting
 
     @abstractmethod
-    def candidates(self, pixels: Tensor, min_score: float, in_lane: bool) -> Candidates:
-        """Search (batch, height, width, 3) bytes. A call `in_lane` leaves the other lanes their cores."""
+    def candidates(self, pixels: Tensor, min_score: float, in_stream: bool) -> Candidates:
+        """Search (batch, height, width, 3) bytes. A call `in_stream` leaves the other lanes their cores."""

@@ -13,8 +13,8 @@ from model_defs.detector import Candidates
 from roadsight.inference.backends.network import Network
 from roadsight.inference.backends.openvino_library import ov
 
-_MOST_LANES = 8  # each holds the activations of a frame
-_MOST_CACHED_KERNELS = 1000  # about ten frame sizes
+MAX_STREAMS = 8  # each holds the activations of a frame
+MAX_CACHED_KERNELS = 1000  # about ten frame sizes
 
 
 def has_bf16() -> bool:
@@ -31,7 +31,7 @@ class OpenVinoNetwork(Network):
 
     def __init__(self, files: Sequence[bytes], precision: str, threads: int) -> None:
         """`precision` is fp32, bf16, or int8 for a graph that is quantised. Box decoding stays in fp32 in each."""
-        self.name, self.lanes = f"openvino {precision}", min(threads, _MOST_LANES)
+        self.name, self.streams = f"openvino {precision}", min(threads, MAX_STREAMS)
         self._files = files  # the graph's weights may point into them
         self._graph = read_graph(files)
         self._settings = {
@@ -39,13 +39,13 @@ class OpenVinoNetwork(Network):
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # processes that share a machine would all take its first cores
             "ENABLE_HYPER_THREADING": True,
-            "CPU_RUNTIME_CACHE_CAPACITY": _MOST_CACHED_KERNELS,
+            "CPU_RUNTIME_CACHE_CAPACITY": MAX_CACHED_KERNELS,
         }
         self._pools: dict[int, queue.SimpleQueue[Any]] = {}
         self._lock = threading.Lock()
 
-    def candidates(self, pixels: Tensor, min_score: float, in_lane: bool) -> Candidates:
-        pool = self._pool(self.lanes if in_lane else 1)
+    def candidates(self, pixels: Tensor, min_score: float, in_stream: bool) -> Candidates:
+        pool = self._pool(self.streams if in_stream else 1)
         request = pool.get()
         try:
             request.start_async(np.ascontiguousarray(pixels.numpy()), share_inputs=True)

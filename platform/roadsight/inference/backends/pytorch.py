@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from model_defs.detector import Candidates, Detector
 from model_defs.spec import ModelSpec
 from roadsight.inference.backends.network import Network
-from roadsight.inference.replay import Replayed
+from roadsight.inference.cuda_graph import CudaGraph
 
 _PLAIN_CALLS = 2  # a size that comes this often is likely to come again
 
@@ -24,12 +24,12 @@ class TorchNetwork(Network):
         if device.type == "cuda" and spec.is_static:
             self.name, self.dense = "torch fp16", _in_half_precision(self._model, device)
 
-    def candidates(self, pixels: Tensor, min_score: float, in_lane: bool) -> Candidates:
+    def candidates(self, pixels: Tensor, min_score: float, in_stream: bool) -> Candidates:
         with self._lock:
             return self._model.detect(pixels, min_score, self.dense)
 
 
-def _in_half_precision(model: Detector, device: torch.device) -> Replayed:
+def _in_half_precision(model: Detector, device: torch.device) -> CudaGraph:
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             layer.half()
@@ -38,4 +38,4 @@ def _in_half_precision(model: Detector, device: torch.device) -> Replayed:
         with torch.autocast("cuda", torch.float16, cache_enabled=False):
             return model.dense(pixels)
 
-    return Replayed(dense, device, _PLAIN_CALLS)
+    return CudaGraph(dense, device, _PLAIN_CALLS)

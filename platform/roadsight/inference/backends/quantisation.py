@@ -13,14 +13,14 @@ from data_connectors.dataset import Dataset
 from data_connectors.errors import ImageError
 from roadsight.errors import RoadsightError
 from roadsight.inference.backends.openvino_library import ov
-from roadsight.inference.card import Blueprint
+from roadsight.inference.card import DetectorConfig
 from roadsight.inference.preprocessing import pyramid
 from roadsight.inference.sources import read_images
 
 _IMAGES, _LARGEST_SIDE = 128, 640
 
 
-def calibration_inputs(dataset: Dataset, blueprint: Blueprint) -> list[NDArray[np.uint8]]:
+def calibration_inputs(dataset: Dataset, detector: DetectorConfig) -> list[NDArray[np.uint8]]:
     """Training images as the model sees them. Of a large one, the part around one of its objects."""
     random, records = np.random.default_rng(0), dataset.split("train")
     chosen = {
@@ -30,7 +30,7 @@ def calibration_inputs(dataset: Dataset, blueprint: Blueprint) -> list[NDArray[n
     for key, frame in read_images(dataset.store, list(chosen)):
         if isinstance(frame, ImageError):
             continue
-        scale, objects = blueprint.scaling.for_frame(frame.shape[1], frame.shape[0]), chosen[key].boxes
+        scale, objects = detector.scaling.for_frame(frame.shape[1], frame.shape[0]), chosen[key].boxes
         pixels = next(pyramid([frame], [scale], torch.device("cpu"))).pixels.numpy()
         centre = random.choice(objects).reshape(2, 2).mean(axis=0) * scale if len(objects) else np.zeros(2)
         room = np.maximum(np.array(pixels.shape[2:0:-1]) - _LARGEST_SIDE, 0)

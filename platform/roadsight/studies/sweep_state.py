@@ -19,7 +19,7 @@ class Trial(Frozen):
     failure: str | None = None
 
     @property
-    def merit(self) -> float:
+    def fitness(self) -> float:
         """Ranks trials by how far they came, and then by their AP there. One that failed is the worst."""
         return 0 if self.state == "failed" or not self.scores else len(self.scores) + self.scores[-1]
 

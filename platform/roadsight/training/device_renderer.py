@@ -8,8 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from data_connectors.augment.design import Design
 from data_connectors.augment.geometry import LAYERS, TILES
+from data_connectors.augment.params import AugmentParams
 from data_connectors.images import BACKGROUND
 from roadsight.inference.hardware import to_device
 
@@ -20,23 +20,23 @@ _WHOLES = tl.constexpr(6)  # of a tile: its frame's address, width and height; i
 _FINISH = tl.constexpr(14)  # of a sample: its colour matrix, mix and noise
 
 
-def paint(design: Design, frames: Sequence[Tensor | None], device: torch.device) -> Tensor:
+def render(params: AugmentParams, frames: Sequence[Tensor | None], device: torch.device) -> Tensor:
     """(samples, height, width, 3) bytes, given each tile's contiguous frame. A tile that has none is left grey."""
-    samples, at = len(design.seeds), tuple(design.places.T)
+    samples, at = len(params.seeds), tuple(params.places.T)
     wholes = np.zeros((samples, LAYERS, TILES, _WHOLES.value), np.int64)
     wholes[..., :3][at] = [
         (0, 0, 0) if frame is None else (frame.data_ptr(), source.width, source.height)
-        for frame, source in zip(frames, design.sources, strict=True)
+        for frame, source in zip(frames, params.sources, strict=True)
     ]
-    wholes[..., 3:5][at] = design.tiles[:, 2:]
-    wholes[:, 0, 0, 5] = design.seeds
+    wholes[..., 3:5][at] = params.tiles[:, 2:]
+    wholes[:, 0, 0, 5] = params.seeds
     inverses = np.zeros((samples, LAYERS, TILES, 2, 3), np.float32)
-    inverses[at] = design.inverses
-    finishes = np.column_stack([design.colours.reshape(samples, -1), design.mixes, design.noises]).astype(np.float32)
+    inverses[at] = params.inverses
+    finishes = np.column_stack([params.colours.reshape(samples, -1), params.mixes, params.noises]).astype(np.float32)
 
-    out = torch.empty(samples, design.height, design.width, 3, dtype=torch.uint8, device=device)
+    out = torch.empty(samples, params.height, params.width, 3, dtype=torch.uint8, device=device)
     tables = (to_device(table, device) for table in (wholes, inverses, finishes))
-    _paint[triton.cdiv(design.width * design.height, _BLOCK.value), samples](out, *tables, design.width, design.height)
+    _render[triton.cdiv(params.width * params.height, _BLOCK.value), samples](out, *tables, params.width, params.height)
     return out
 
 
@@ -70,7 +70,7 @@ def _layer(wholes, inverses, first_tile, x, y):
 
 
 @triton.jit(do_not_specialize=["width", "height"])
-def _paint(out, wholes, inverses, finishes, width, height):
+def _render(out, wholes, inverses, finishes, width, height):
     sample, pixel = tl.program_id(1), tl.program_id(0) * _BLOCK + tl.arange(0, _BLOCK)
     x, y = pixel % width, pixel // width
     first_tile, finish = sample * _LAYERS * _TILES, finishes + sample * _FINISH

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from roadsight.dashboard.folders import Folder, RunFiles
 from roadsight.inference.card import DataOrigin
-from roadsight.studies.ledger import SweepResult
 from roadsight.studies.results import StudyPlan, StudyResult
 from roadsight.studies.space import Params
+from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.run import Failure
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     state: str  # waiting, running, pruned, finished or failed
     run: RunFiles | None
     AP: float | None
-    merit: float
+    fitness: float
     failure: str | None
     values: Params
 
@@ -38,37 +38,37 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Work:
+class JobView:
     key: str
     name: str
     folder: Folder
     job: JobState | None
 
     @cached_property
-    def ledger(self) -> SweepResult | StudyPlan | None:
+    def experiment(self) -> SweepResult | StudyPlan | None:
         """The later, where a folder has held both."""
-        ledgers = (ledger for ledger in (self.folder.sweep, self.folder.study) if ledger)
-        return max(ledgers, key=_written, default=None)
+        experiments = (experiment for experiment in (self.folder.sweep, self.folder.study) if experiment)
+        return max(experiments, key=_written, default=None)
 
     @property
     def kind(self) -> str:
-        if self.ledger:
-            return "sweep" if isinstance(self.ledger, SweepResult) else "ablation"
+        if self.experiment:
+            return "sweep" if isinstance(self.experiment, SweepResult) else "ablation"
         return {"tune": "sweep", "ablate": "ablation"}[self.folder.launch.verb] if self.folder.launch else "training"
 
     @property
     def sweep(self) -> SweepResult | None:
-        return self.ledger if isinstance(self.ledger, SweepResult) else None
+        return self.experiment if isinstance(self.experiment, SweepResult) else None
 
     @property
     def verdict(self) -> StudyResult | None:
-        plan, result = self.ledger, self.folder.verdict
+        plan, result = self.experiment, self.folder.verdict
         return result if isinstance(plan, StudyPlan) and result and result.started == plan.started else None
 
     @property
     def data(self) -> DataOrigin | None:
-        if self.ledger:
-            return self.ledger.data
+        if self.experiment:
+            return self.experiment.data
         return next((entry.run.plan.data for entry in reversed(self.entries) if entry.run and entry.run.plan), None)
 
     @property
@@ -78,14 +78,14 @@ class Work:
     @cached_property
     def entries(self) -> list[Entry]:
         runs = self.folder.runs
-        if isinstance(ledger := self.ledger, SweepResult):
-            return _trials(ledger, runs)
-        if ledger:
-            seeds = ledger.study.seeds
-            pairs = ((row, pair) for row, names in ledger.runs.items() for pair in zip(seeds, names, strict=False))
+        if isinstance(experiment := self.experiment, SweepResult):
+            return _trials(experiment, runs)
+        if experiment:
+            seeds = experiment.study.seeds
+            pairs = ((row, pair) for row, names in experiment.runs.items() for pair in zip(seeds, names, strict=False))
             return [_entry(f"{row}, seed {seed}", runs.get(name)) for row, (seed, name) in pairs]
         plain = [] if self.folder.launch else sorted(runs.values(), key=lambda run: run.time)
-        return [_entry(f"{run.plan.blueprint.name} {run.name[:6]}", run) for run in plain if run.plan]
+        return [_entry(f"{run.plan.detector.name} {run.name[:6]}", run) for run in plain if run.plan]
 
     def state_of(self, entry: Entry) -> str:
         return entry.state if entry.is_over or self.is_active else "paused"
@@ -105,13 +105,13 @@ class Work:
         if verdict := self.verdict:
             row = verdict.row(verdict.winner)
             finished = [e for e in finished if row and e.run and e.run.name == row.runs[row.best_seed].run]
-        return max(finished, key=lambda entry: entry.merit, default=None)
+        return max(finished, key=lambda entry: entry.fitness, default=None)
 
     @cached_property
     def updated(self) -> float:
         times = [run.time for run in self.folder.runs.values()]
         launch = self.folder.launch
-        return max(0, _written(self.ledger) if self.ledger else 0, launch.started if launch else 0, *times)
+        return max(0, _written(self.experiment) if self.experiment else 0, launch.started if launch else 0, *times)
 
     @cached_property
     def state(self) -> State:
@@ -153,8 +153,8 @@ class Work:
         return bool(ended and self.updated < ended + _STOPPING_SECONDS)
 
 
-def _written(ledger: SweepResult | StudyPlan) -> float:
-    return ledger.time if isinstance(ledger, SweepResult) else ledger.started
+def _written(experiment: SweepResult | StudyPlan) -> float:
+    return experiment.time if isinstance(experiment, SweepResult) else experiment.started
 
 
 def _entry(name: str, run: RunFiles | None) -> Entry:
@@ -172,7 +172,7 @@ def _trials(sweep: SweepResult, runs: dict[str, RunFiles]) -> list[Entry]:
             state="pruned" if trial.state == "stopped" else trial.state,
             run=runs.get(trial.run or ""),
             AP=trial.scores[-1] if trial.scores else None,
-            merit=trial.merit,
+            fitness=trial.fitness,
             failure=trial.failure,
             values=sweep.values_of(trial),
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from data_connectors.storage import Store
 from roadsight.dashboard.folders import RunFiles, Scanner
 from roadsight.dashboard.forecast import Forecaster
-from roadsight.dashboard.work import Work
+from roadsight.dashboard.job_view import JobView
 from roadsight.errors import USER_ERRORS, RoadsightError
 
 if TYPE_CHECKING:
@@ -19,12 +19,12 @@ _REST_PER_SCAN, _LONGEST_REST_SECONDS = 4, 5  # so that scanning a large store d
 
 
 class View(NamedTuple):
-    works: dict[str, Work]  # the latest first
+    works: dict[str, JobView]  # the latest first
     runs: dict[str, RunFiles]
     seconds_left: dict[str, float]  # of running work
     fault: str | None = None
 
-    def work(self, key: str) -> Work:
+    def work(self, key: str) -> JobView:
         if key not in self.works:
             raise NotFoundError(f"the run store holds no job '{key}'")
         return self.works[key]
@@ -39,7 +39,7 @@ class NotFoundError(RoadsightError):
     pass
 
 
-class Board:
+class RunIndex:
     """Scans only while somebody is looking."""
 
     def __init__(self, store: Store) -> None:
@@ -84,7 +84,7 @@ class Board:
     def _read(self) -> View:
         own_name = self.store.address.rpartition("/")[2]
         works = [
-            Work(key, key or own_name, folder, self._states.get(folder.launch.job) if folder.launch else None)
+            JobView(key, key or own_name, folder, self._states.get(folder.launch.job) if folder.launch else None)
             for key, folder in self._scanner.scan().items()
         ]
         works.sort(key=lambda work: (not work.is_active, -work.updated))

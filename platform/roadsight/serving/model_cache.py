@@ -13,7 +13,7 @@ from roadsight.inference.predictor import Predictor
 from roadsight.registry.catalog import Registry
 from roadsight.registry.history import RegisteredModel, Version
 from roadsight.registry.names import LIVE, Reference
-from roadsight.serving.messages import Refusal, ServedModel
+from roadsight.serving.messages import ErrorResponse, ServedModel
 
 _POLL_SECONDS, _LISTING_PATIENCE, _SECONDS_BETWEEN_TRIES = 1, 2, 30
 
@@ -30,7 +30,7 @@ class _Fault(NamedTuple):
     next_try: float
 
 
-class Shelf:
+class ModelCache:
     """An alias keeps answering with its old version until the new one is loaded. Use it from one event loop."""
 
     def __init__(self, registry: Registry, load: Callable[[StoredModel], Predictor], capacity: int) -> None:
@@ -43,15 +43,15 @@ class Shelf:
         self._listing: asyncio.Task[None] | None = None
         self._one_load = asyncio.Lock()
 
-    async def get(self, reference: Reference) -> Loaded | Refusal:
+    async def get(self, reference: Reference) -> Loaded | ErrorResponse:
         if reference not in self._loaded:
-            if isinstance(self._resolve(reference), Refusal):  # it may have been promoted a moment ago
+            if isinstance(self._resolve(reference), ErrorResponse):  # it may have been promoted a moment ago
                 with suppress(TimeoutError, *USER_ERRORS):
                     await asyncio.wait_for(self._list(), _LISTING_PATIENCE)
-            if isinstance(version := self._resolve(reference), Refusal):
+            if isinstance(version := self._resolve(reference), ErrorResponse):
                 return version
             if fault := await self._install(reference, version):
-                return Refusal(503, fault)
+                return ErrorResponse(503, fault)
         self._last_used[reference] = time.monotonic()
         return self._loaded[reference]
 
@@ -60,7 +60,7 @@ class Shelf:
         await self._list()
         for reference in dict.fromkeys([*self._loaded, *(Reference(name, LIVE) for name in self._catalog)]):
             is_wanted = reference in self._loaded or len(self._loaded) < self._capacity
-            if isinstance(version := self._resolve(reference), Refusal):
+            if isinstance(version := self._resolve(reference), ErrorResponse):
                 self._loaded.pop(reference, None)  # the registry was made afresh without it
             elif is_wanted:
                 await self._install(reference, version)
@@ -91,14 +91,14 @@ class Shelf:
             fault=fault,
         )
 
-    def _resolve(self, reference: Reference) -> Version | Refusal:
+    def _resolve(self, reference: Reference) -> Version | ErrorResponse:
         if reference.name not in self._catalog:
             names = ", ".join(list(self._catalog)[:20]) or "none"
-            return Refusal(404, f"no model is called '{reference.name}'; this server has: {names}")
+            return ErrorResponse(404, f"no model is called '{reference.name}'; this server has: {names}")
         try:
             return self._catalog[reference.name].version(reference.target)
         except RoadsightError as error:
-            return Refusal(404, str(error))
+            return ErrorResponse(404, str(error))
 
     async def _list(self) -> None:
         """Callers share one reading of the registry."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, distributed, nn
 
-from roadsight.inference.replay import Replayed
+from roadsight.inference.cuda_graph import CudaGraph
 
 _ALIGNMENT = 8  # in values; fused optimizers are slower on tensors that are not aligned
 
 
-class ReplayedStep:
+class CudaGraphStep:
     def __init__(
         self, parameters: Sequence[nn.Parameter], backward: Callable[..., Tensor], update: Callable[[], None]
     ) -> None:
@@ -35,13 +35,13 @@ class ReplayedStep:
             return []
 
         self._gather_gradients = gather_gradients
-        self._update = Replayed(apply_gradients, self._device, plain_calls=1)
+        self._update = CudaGraph(apply_gradients, self._device, plain_calls=1)
         self._shapes: list[torch.Size] = []
 
     def __call__(self, *batch: Tensor, workers: int) -> Tensor:
         if (shapes := [tensor.shape for tensor in batch]) != self._shapes:
             # Shapes only ever grow, so the earlier graph's memory is given back.
-            self._shapes, self._backward = shapes, Replayed(self._gather_gradients, self._device, plain_calls=1)
+            self._shapes, self._backward = shapes, CudaGraph(self._gather_gradients, self._device, plain_calls=1)
         (terms,) = self._backward(*batch)
         if workers > 1:
             distributed.all_reduce(self._gradient)

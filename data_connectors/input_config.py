@@ -27,7 +27,7 @@ class Scaling(BaseModel):
         return self.long_side / max(width, height) if self.long_side else self.factor
 
 
-class Framing(BaseModel):
+class InputConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     scaling: Scaling
@@ -53,12 +53,12 @@ def measure_sizes(records: Sequence[Record]) -> Sizes:
     return Sizes(frame=round(frame), smallest=round(_smallest(objects), 2), largest=round(_largest(objects), 2))
 
 
-def whole_frames(image_size: int) -> Framing:
+def whole_frames(image_size: int) -> InputConfig:
     side = _on_grid(image_size)
-    return Framing(scaling=Scaling(long_side=image_size), width=side, height=side, windows=False)
+    return InputConfig(scaling=Scaling(long_side=image_size), width=side, height=side, windows=False)
 
 
-def fit_windows(records: Sequence[Record], image_size: int | None = None, window: int | None = None) -> Framing:
+def fit_windows(records: Sequence[Record], image_size: int | None = None, window: int | None = None) -> InputConfig:
     """The smallest scale that keeps the small objects, and the smallest window that holds the large ones."""
     columns = Columns.of(records)
     frame = np.median(columns.sizes, axis=0)
@@ -69,7 +69,7 @@ def fit_windows(records: Sequence[Record], image_size: int | None = None, window
         scaling = Scaling(factor=round(factor, 3) if factor < 0.8 else 1.0)  # a slight shrink only blurs
     frame = frame * scaling.for_frame(*frame)
     if window is not None:
-        return Framing(scaling=scaling, width=_on_grid(window), height=_on_grid(window), windows=True)
+        return InputConfig(scaling=scaling, width=_on_grid(window), height=_on_grid(window), windows=True)
 
     large = _largest(_object_sizes(columns, scaling))
     side = max(_ROOM_AROUND_OBJECTS * large, _SMALLEST_WINDOW)
@@ -77,7 +77,7 @@ def fit_windows(records: Sequence[Record], image_size: int | None = None, window
         # Objects fill the frame, so their size follows the frame's and not the camera's resolution.
         scaling = Scaling(long_side=round(frame.max()))
     width, height = (_on_grid(min(side, length)) for length in frame)
-    return Framing(scaling=scaling, width=width, height=height, windows=True)
+    return InputConfig(scaling=scaling, width=width, height=height, windows=True)
 
 
 def object_sizes(records: Sequence[Record], scaling: Scaling) -> Boxes:

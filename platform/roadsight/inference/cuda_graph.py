@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_MOST_GRAPHS = 16
-_MOST_COUNTED_SHAPES = 1024
+MAX_GRAPHS = 16
+MAX_COUNTED_SHAPES = 1024
 
 
 class _Recording(NamedTuple):
@@ -20,7 +20,7 @@ class _Recording(NamedTuple):
     outputs: Sequence[Tensor]
 
 
-class Replayed:
+class CudaGraph:
     """Runs `work` as it is for its first `plain_calls` on inputs of some shapes, and from then on replays it.
 
     `work` must launch the same kernels whenever the shapes are the same, and never wait for the device.
@@ -39,10 +39,10 @@ class Replayed:
         shapes = tuple(tensor.shape for tensor in inputs)
         with self._lock, torch.cuda.device(self._device):
             if shapes not in self._recordings:
-                if len(self._calls) > _MOST_COUNTED_SHAPES:
+                if len(self._calls) > MAX_COUNTED_SHAPES:
                     self._calls.clear()
                 self._calls[shapes] += 1
-                if self._calls[shapes] <= self._plain_calls or len(self._recordings) == _MOST_GRAPHS:
+                if self._calls[shapes] <= self._plain_calls or len(self._recordings) == MAX_GRAPHS:
                     return list(self._work(*inputs))
                 self._recordings[shapes] = self._record([tensor.clone() for tensor in inputs])
             recording = self._recordings[shapes]

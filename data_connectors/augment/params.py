@@ -16,11 +16,11 @@ class Labels(NamedTuple):
 
     boxes: Boxes
     classes: Whole
-    taught: Flags  # the others are ignored regions
+    valid_mask: Flags  # the others are ignored regions
     samples: Whole  # each box's place in the batch
 
 
-class Design(NamedTuple):
+class AugmentParams(NamedTuple):
     width: int
     height: int
 

@@ -11,7 +11,7 @@ _SPAN, _SMALLEST_WEIGHT = 20, 1e-4
 _SMALLEST_PLAIN_WEIGHT = 0.03
 
 
-class Average:
+class ModelEMA:
     """The model that a run keeps: a moving average of the weights, or without `ema` the latest ones.
 
     Batch statistics are averaged here in either case. The live model holds only its last batch's, so nothing in its
