@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
-from typing_extensions import TypedDict
 
 from data_connectors.storage import Address, read_file
 from roadsight.documents import parse_json, validate

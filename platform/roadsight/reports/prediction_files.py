@@ -4,10 +4,9 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict
-from typing_extensions import TypedDict
 
 from data_connectors.dataset import class_key
 from data_connectors.storage import Address, Store, read_file
