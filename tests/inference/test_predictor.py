@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -37,6 +38,14 @@ def test_odd_shapes(trained, shape):
     prediction = roadsight.load(trained.model).predict(np.zeros(shape, np.uint8), min_score=0)
     assert all(0 <= x1 < x2 <= shape[1] and 0 <= y1 < y2 <= shape[0] for x1, y1, x2, y2 in boxes(prediction).tolist())
     assert prediction["width"] == shape[1]
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_raw_frame_is_stretched_as_its_file_is(trained, picture, dtype):
+    raw, model = (7000 + 8.0 * picture[..., 1]).astype(dtype), roadsight.load(trained.model)
+    from_file = model.predict(cv2.imencode(".tif", raw)[1].tobytes(), min_score=0.01)
+    assert from_file["detections"]
+    assert model.predict(raw, min_score=0.01) == from_file
 
 
 def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from data_connectors.images import Pixels, decode
 from data_connectors.input_config import Scaling
 from data_connectors.storage import Address, read_file
+from data_connectors.stretching import to_8_bits
 from model_defs.detector import Candidates, Detector
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.errors import RoadsightError
@@ -88,7 +89,7 @@ class Predictor:
         iou: float | None = None,
         classes: Collection[str] | None = None,
     ) -> Prediction:
-        """Detect in a file, in a file's bytes, or in a (height, width, 3) array of RGB bytes."""
+        """Detect in a file, in a file's bytes, in (height, width, 3) RGB bytes, or in a raw (height, width) frame."""
         (prediction,) = self.predict_batch([image], [Filters(min_score, iou, classes)])
         prediction["image"] = name or prediction["image"]
         return prediction
@@ -182,6 +183,8 @@ def _read(image: Image) -> _Named:
     if isinstance(image, str | os.PathLike):
         name, image = os.fspath(image).rpartition("/")[2], read_file(image)
     pixels = decode(image) if isinstance(image, bytes) else np.asarray(image)
+    if pixels.ndim == 2 and pixels.dtype.kind in "uif" and pixels.itemsize > 1 and pixels.size:
+        pixels = to_8_bits(pixels)  # a sensor's raw frame
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise RoadsightError(f"expected (height, width, 3) uint8 pixels, and got {pixels.shape} {pixels.dtype}")
     return _Named(name, pixels)
