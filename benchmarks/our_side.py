@@ -17,9 +17,9 @@ from roadsight.inference.hardware import keep_freed_memory
 from roadsight.training.batches import Batches
 from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
-from roadsight.training.loop import training_steps
 from roadsight.training.planning import plan_run
 from roadsight.training.run import DistributedConfig, Job, Run
+from roadsight.training.trainer import training_steps
 from roadsight.training.worker import Worker
 
 

@@ -8,9 +8,11 @@ from roadsight.api.serving import serve
 from roadsight.api.studies import ablate, tune
 from roadsight.api.training import train
 from roadsight.errors import USER_ERRORS, RoadsightError
+from roadsight.training.callbacks.base import Callback
 
 __all__ = [
     "USER_ERRORS",
+    "Callback",
     "RoadsightError",
     "ablate",
     "evaluate",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from data_connectors.storage import Address, open_store
@@ -10,6 +12,7 @@ from roadsight.api.inputs import open_data, read_blocks
 from roadsight.api.launching import launching, open_output, read_resources
 
 if TYPE_CHECKING:
+    from roadsight.training.callbacks.base import Callback
     from roadsight.training.config import TrainConfig
     from roadsight.training.following import OnProgress
     from roadsight.training.run import Run, RunResult
@@ -26,12 +29,14 @@ def train(
     gpus: int | None = None,
     address: str | None = None,
     on_progress: OnProgress | None = None,
+    callbacks: Sequence[Callback] = (),
     **settings: Any,
 ) -> RunResult:
     """Train one model and write it to `out/model`. The same call resumes or reuses the same run.
 
     `settings` are the keys of a config file, and win over those in `config`. Ray is used for more than one
-    worker, for an `address`, and inside a Ray job.
+    worker, for an `address`, and inside a Ray job. `callbacks` are called on the first worker, which on Ray has
+    copies of them.
     """
     from roadsight.training.launch import complete
     from roadsight.training.planning import plan_run
@@ -45,9 +50,8 @@ def train(
     dataset, store = open_data(data, format), open_output(out)
     use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with launching(resources, use_ray) as launcher:
-        (result,) = complete(
-            [plan_run(checked, dataset, store, launcher.distributed, block_file)], launcher, on_progress
-        )
+        run = plan_run(checked, dataset, store, launcher.distributed, block_file)
+        (result,) = complete([replace(run, callbacks=callbacks)], launcher, on_progress)
     if isinstance(result, Failure):
         raise result.error()
     return result.model_copy(update={"model": publish(result, store)})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import hotcoco
@@ -11,6 +11,7 @@ import numpy as np
 from data_connectors.dataset import ANY_CLASS, Dataset, Record
 from data_connectors.errors import ImageError
 from data_connectors.problems import too_many_unreadable
+from data_connectors.storage import Store
 from data_connectors.storage.node_cache import read_cached
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.coco import Floats, Truth, match, summarise
@@ -64,20 +65,28 @@ def detect_on(predictor: Predictor, dataset: Dataset, split: str = "val") -> Fin
             f"the model finds {', '.join(classes)}, and {dataset.store.address} has none of these: "
             f"it has {', '.join(dataset.classes)}"
         )
-    records = {record.key: record for record in dataset.with_classes(classes).split(split)}
-    found: dict[str, Floats] = {}
-    unreadable = []
-    images = read_images(
-        dataset.store, list(records), lambda key: read_cached(dataset.store, key, records[key].version)
-    )
-    for key, pixels in images:
-        if isinstance(pixels, ImageError):
-            unreadable.append(key)
-            continue
-        # One at a time, so that no score depends on what else is in a batch.
-        (found[key],) = predictor.detect([pixels], _MIN_SCORE)
+    labelled = dataset.with_classes(classes)
+    records = labelled.split(split)
+    return findings_of(labelled, records, detect_in(predictor, dataset.store, records))
+
+
+def detect_in(predictor: Predictor, store: Store, records: Sequence[Record]) -> dict[str, Floats]:
+    """The detections in each image that can be decoded, by its key."""
+    versions = {record.key: record.version for record in records}
+    found = {}
+    for key, pixels in read_images(store, list(versions), lambda key: read_cached(store, key, versions[key])):
+        if not isinstance(pixels, ImageError):
+            # One at a time, so that no score depends on what else is in a batch.
+            (found[key],) = predictor.detect([pixels], _MIN_SCORE)
+    return found
+
+
+def findings_of(dataset: Dataset, records: Sequence[Record], found: Mapping[str, Floats]) -> Findings:
+    """`dataset` numbers its classes as the detections do. A record that `found` lacks could not be decoded."""
+    unreadable = tuple(record.key for record in records if record.key not in found)
     require_mostly_readable(unreadable, len(records))
-    return Findings([records[key] for key in found], [*found.values()], classes, dataset.synthetic, tuple(unreadable))
+    read = [record for record in records if record.key in found]
+    return Findings(read, [found[record.key] for record in read], dataset.classes, dataset.synthetic, unreadable)
 
 
 def require_mostly_readable(unreadable: Collection[str], images: int) -> None:

@@ -26,8 +26,8 @@ class TrainState(BaseModel):
     unreadable: set[str] = set()
 
 
-def save(store: Store, train_step: TrainStep, journal: TrainState) -> None:
-    text = torch.frombuffer(bytearray(journal.model_dump_json().encode()), dtype=torch.uint8)
+def save(store: Store, train_step: TrainStep, state: TrainState) -> None:
+    text = torch.frombuffer(bytearray(state.model_dump_json().encode()), dtype=torch.uint8)
     store.write(CHECKPOINT_FILE, pack({**train_step.state(), "journal": text}))
 
 
@@ -40,7 +40,7 @@ def resume(store: Store, train_step: TrainStep, threads: int) -> TrainState:
         raise RoadsightError(
             f"{store.locate(CHECKPOINT_FILE)} is damaged; delete it to train this run from the start"
         ) from error
-    journal = TrainState.model_validate_json(tensors["journal"].numpy().tobytes())
-    check_version(journal.format_version, _VERSION, store.locate(CHECKPOINT_FILE))
+    state = TrainState.model_validate_json(tensors["journal"].numpy().tobytes())
+    check_version(state.format_version, _VERSION, store.locate(CHECKPOINT_FILE))
     train_step.restore(tensors)
-    return journal
+    return state

@@ -20,6 +20,7 @@ from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
 from roadsight.evaluation.seen_images import digests_of, pictures_of
 from roadsight.inference.card import DataOrigin, DetectorConfig, ImageDigests, StoredModel
+from roadsight.training.callbacks.base import Callback
 from roadsight.training.config import TrainConfig
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -150,6 +151,7 @@ class Run:
     out: Store
     blocks: BlockFile
     start: StoredModel | None
+    callbacks: Sequence[Callback] = ()  # the user's own
 
     @functools.cached_property
     def store(self) -> Store:

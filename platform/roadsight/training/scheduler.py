@@ -10,17 +10,20 @@ import torch
 from data_connectors.errors import StorageError
 from roadsight.errors import RoadsightError
 from roadsight.inference.hardware import keep_freed_memory
+from roadsight.training.callbacks.base import Callback
 from roadsight.training.frames import Frames
-from roadsight.training.loop import training_steps
 from roadsight.training.memory import is_out_of_memory, too_large_message
 from roadsight.training.run import Failure, Job
+from roadsight.training.trainer import training_steps
 from roadsight.training.worker import Worker
 
 _log = logging.getLogger(__name__)
 
 
-def train(rounds: Iterable[Sequence[Job]], worker: Worker, at_once: int = 1) -> None:
-    """The jobs share a dataset. Each round is done before the next is asked for."""
+def train(
+    rounds: Iterable[Sequence[Job]], worker: Worker, at_once: int = 1, callbacks: Sequence[Callback] = ()
+) -> None:
+    """The jobs share a dataset and `callbacks`. Each round is done before the next is asked for."""
     keep_freed_memory()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -29,16 +32,16 @@ def train(rounds: Iterable[Sequence[Job]], worker: Worker, at_once: int = 1) -> 
             frames = frames or stack.enter_context(closing(Frames(jobs[0].run.dataset.store, worker.device)))
             if worker.device.type == "cuda":
                 is_timed = any(job.run.plan.steps is None for job in jobs)  # and so needs the whole GPU
-                _train_on_gpu(jobs, worker, frames, 1 if is_timed else at_once)
+                _train_on_gpu(jobs, worker, frames, 1 if is_timed else at_once, callbacks)
                 continue
             for job in jobs:
-                deque(_steps_or_failure(job, worker, frames), maxlen=0)
+                deque(_steps_or_failure(job, worker, frames, callbacks), maxlen=0)
 
 
-def _steps_or_failure(job: Job, worker: Worker, frames: Frames) -> Generator[None]:
+def _steps_or_failure(job: Job, worker: Worker, frames: Frames, callbacks: Sequence[Callback]) -> Generator[None]:
     """A fault of one run is written to its folder, and the worker goes on. Any other is raised."""
     try:
-        yield from training_steps(job, worker, frames)
+        yield from training_steps(job, worker, frames, callbacks)
     except (StorageError, torch.AcceleratorError):
         raise
     except Exception as error:
@@ -53,13 +56,15 @@ def _fail(job: Job, worker: Worker, error: Exception) -> None:
     Failure.of(error).save(job.run.store)
 
 
-def _train_on_gpu(jobs: Sequence[Job], worker: Worker, frames: Frames, at_once: int) -> None:
+def _train_on_gpu(
+    jobs: Sequence[Job], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
+) -> None:
     while pending := [job for job in jobs if not (job.is_done() or job.run.store.exists(Failure.FILE))]:
         at_once = min(at_once, len(pending))
         started: list[Job] = []
         try:
             with torch.cuda.device(worker.device):
-                return _take_turns(pending, started, worker, frames, at_once)
+                return _take_turns(pending, started, worker, frames, at_once, callbacks)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -72,13 +77,15 @@ def _train_on_gpu(jobs: Sequence[Job], worker: Worker, frames: Frames, at_once: 
     return None
 
 
-def _take_turns(jobs: Sequence[Job], started: list[Job], worker: Worker, frames: Frames, at_once: int) -> None:
+def _take_turns(
+    jobs: Sequence[Job], started: list[Job], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
+) -> None:
     """Each lane queues a step on a stream of its own, and the GPU overlaps them. Processes would only take turns."""
 
     def lane() -> Generator[None]:
         while len(started) < len(jobs):
             started.append(jobs[len(started)])
-            yield from _steps_or_failure(started[-1], worker, frames)
+            yield from _steps_or_failure(started[-1], worker, frames, callbacks)
 
     with ExitStack() as stack:
         lanes = deque((stack.enter_context(closing(lane())), torch.cuda.Stream()) for _ in range(at_once))

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,3 +26,10 @@ class Worker:
         values: list[Any] = [None] * self.count
         distributed.all_gather_object(values, value)
         return values
+
+    def from_first[T](self, work: Callable[[], T]) -> T:
+        """What `work` returns on the first worker, which alone does it. All workers must call it at the same point."""
+        values: list[Any] = [work() if self.leads else None]
+        if self.count > 1:
+            distributed.broadcast_object_list(values, src=0)
+        return values[0]
