@@ -1,6 +1,7 @@
 """torchvision's Faster R-CNN and SSD behind our interface. Their class 0 is the background."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from model_defs.backbones.zf import ZFNet
 from model_defs.blocks.conv import fold_pair
+from model_defs.class_map import ClassMap
 from model_defs.detector import Candidates, Dense, Detector, as_input
 from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
@@ -21,6 +23,8 @@ _GREY = 114 / 255
 
 
 class _TorchvisionDetector(Detector):
+    _class_layers: str  # the path of the layers whose outputs depend on the classes
+
     def __init__(self, network: Any, dense_parts: list[nn.Module]) -> None:
         super().__init__()
         self.network = network
@@ -42,6 +46,12 @@ class _TorchvisionDetector(Detector):
         places = torch.cat([torch.full_like(one["labels"], place) for place, one in enumerate(found)])
         return Candidates(boxes, scores, labels - 1, places)
 
+    def remap_classes(self, source: Mapping[str, Tensor], classes: ClassMap) -> dict[str, Tensor]:
+        """The last layers are kept only for the very same classes."""
+        if classes.is_identity:
+            return dict(source)
+        return {name: tensor for name, tensor in source.items() if not name.startswith(f"{self._class_layers}.")}
+
     def fold_batch_norms(self) -> None:
         for module in list(self.eval().modules()):
             for (name, layer), (next_name, _) in list(pairwise(module.named_children())):
@@ -50,6 +60,8 @@ class _TorchvisionDetector(Detector):
 
 
 class FasterRCNN(_TorchvisionDetector):
+    _class_layers = "network.roi_heads.box_predictor"
+
     def __init__(self, classes: int, zf: bool) -> None:
         options: dict[str, Any] = {"num_classes": classes + 1, "box_detections_per_img": MAX_DETECTIONS}
         if zf:
@@ -85,6 +97,8 @@ class FasterRCNN(_TorchvisionDetector):
 
 
 class SSD(_TorchvisionDetector):
+    _class_layers = "network.head"
+
     def __init__(self, classes: int) -> None:
         network = detection.ssd300_vgg16(
             weights=None, weights_backbone=None, num_classes=classes + 1, detections_per_img=MAX_DETECTIONS
@@ -118,7 +132,7 @@ def _unresized(image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
 
 
 def _without_ignored(images: Tensor, targets: Targets) -> Tensor:
-    """torchvision knows no ignored regions, so they are painted grey, all but the labelled objects in them."""
+    """torchvision knows no ignored regions, so they are filled with grey, all but the labelled objects in them."""
     if not len(targets.ignored_boxes):
         return images
     hidden = images.new_zeros(len(images), 1, *images.shape[2:], dtype=torch.bool)

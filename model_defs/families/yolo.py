@@ -1,9 +1,12 @@
 from collections.abc import Mapping, Sequence
 
+import torch
 from torch import Tensor, nn
 
+from model_defs.backbones.timm_features import TimmBackbone
 from model_defs.blocks.context import CAM
 from model_defs.blocks.mrefe import MREFE
+from model_defs.class_map import ClassMap
 from model_defs.detector import Candidates, Dense, Detector
 from model_defs.errors import ModelError
 from model_defs.families.yolo_parts import Parts
@@ -87,5 +90,31 @@ class Yolo(Detector):
     def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
         return self.head.candidates(dense(pixels), min_score)
 
+    def decode_all(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Every cell's corner boxes (batch, 4, n) and scores (batch, classes, n), with no threshold."""
+        boxes, scores = [], []
+        for level, logits in enumerate(self(images)):
+            ys, xs = torch.meshgrid(*(torch.arange(side).float() for side in logits.shape[1:3]), indexing="ij")
+            cells = torch.stack([xs, ys]).flatten(1)[:, None]
+            level_boxes, level_scores = self.head.decode_level(level, logits.permute(0, 4, 3, 1, 2).flatten(3), cells)
+            boxes.append(level_boxes.flatten(2))
+            scores.append(level_scores.flatten(2))
+        return torch.cat(boxes, dim=2), torch.cat(scores, dim=2)
+
     def output_layers(self) -> list[nn.Module]:
         return [self.head.outputs]
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        return list(self.backbone.features.parameters()) if isinstance(self.backbone, TimmBackbone) else []
+
+    def load_pretrained(self) -> None:
+        if isinstance(self.backbone, TimmBackbone):
+            self.backbone.load_pretrained()
+
+    def remap_classes(self, source: Mapping[str, Tensor], classes: ClassMap) -> dict[str, Tensor]:
+        """The head keeps its boxes, its objectness and the classes that both models have."""
+        remapped = dict(source)
+        for name, own in self.head.outputs.state_dict(prefix="head.outputs.").items():
+            if name in source and (rows := self.head.remap_classes(own, remapped.pop(name), classes)) is not None:
+                remapped[name] = rows
+        return remapped

@@ -5,7 +5,6 @@ import traceback
 import safetensors.torch
 import torch
 
-from model_defs.backbones.timm_features import TimmBackbone
 from model_defs.detector import Detector
 from model_defs.errors import ModelError
 from model_defs.transfer import Transfer, transfer_weights
@@ -16,14 +15,14 @@ from roadsight.training.run import Run
 
 
 def starting_model(run: Run) -> Detector:
+    """Build the run's network from its seed, and load the weights that it starts from."""
     config, detector = run.plan.config, run.plan.detector
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
         model = build(detector, run.blocks)
         has_backbone = run.start and run.start.card.detector.spec.timm_backbone == detector.spec.timm_backbone
-        for module in model.modules():
-            if isinstance(module, TimmBackbone) and config.pretrained and not has_backbone:
-                module.load_pretrained()
+        if config.pretrained and not has_backbone:
+            model.load_pretrained()
     if run.start:
         _transfer(model, detector, run.start)
     return model
@@ -37,10 +36,8 @@ def dry_run(detector: DetectorConfig, blocks: BlockFile, start: StoredModel | No
             if detector.spec.is_yolo:
                 model(torch.zeros(1, 3, 64, 96))
     except (RuntimeError, TypeError, ValueError, AttributeError, NameError) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        where = "".join(
-            [f" at {frame.filename}:{frame.lineno}" for frame in frames if frame.filename == blocks.name][-1:]
-        )
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == blocks.name]
+        where = f" at {blocks.name}:{lines[-1]}" if lines else ""
         raise ModelError(f"{detector.name} fails{where}: {type(error).__name__}: {error}") from error
     return _transfer(model, detector, start) if start else None
 
