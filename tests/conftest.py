@@ -16,6 +16,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # threads that outnumber the cores spin, and slow everything tenfold
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",  # `ray start` posts a report even with the statistics off
     RAY_worker_niceness="0",
     RAY_AUTH_TOKEN=secrets.token_hex(),  # a process reads it once, so all its clusters share it
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
