@@ -18,7 +18,7 @@ from roadsight.training.batches import Batches
 from roadsight.training.config import TrainConfig
 from roadsight.training.frames import Frames
 from roadsight.training.planning import plan_run
-from roadsight.training.run import DistributedConfig, Job, Run
+from roadsight.training.run import DistributedConfig, Run, TrainRequest
 from roadsight.training.trainer import training_steps
 from roadsight.training.worker import Worker
 
@@ -34,7 +34,7 @@ def training_rate(**settings) -> None:
     run.plan.save(run.store)
     keep_freed_memory()
     turns = Turns(60, torch.cuda.synchronize)
-    for _ in training_steps(Job(run), Worker(gpu, torch.get_num_threads()), Frames(run.dataset.store, gpu)):
+    for _ in training_steps(TrainRequest(run), Worker(gpu, torch.get_num_threads()), Frames(run.dataset.store, gpu)):
         turns.tick(run.plan.batch)
 
 

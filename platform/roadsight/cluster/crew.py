@@ -19,7 +19,7 @@ from roadsight.cluster.desk import Desk, Ticket
 from roadsight.cluster.session import expect_losses, set_defaults
 from roadsight.cluster.shape import Shape, demand_of, wait_for_shape
 from roadsight.errors import USER_ERRORS, RoadsightError
-from roadsight.training.run import Failure, Job, Progress, Run
+from roadsight.training.run import Failure, Progress, Run, TrainRequest
 
 _log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Crew:
         if self._runs.pop(name, None):
             self.desk.shelve.remote({name: None})
 
-    def train(self, jobs: Sequence[Job]) -> None:
+    def train(self, jobs: Sequence[TrainRequest]) -> None:
         self.shelve([job.run for job in jobs])
         if error := ray.get(self.desk.train.remote([Ticket(job.run.name, job.until) for job in jobs])):
             raise error
@@ -149,7 +149,7 @@ class Crew:
         over = []
         for number, tickets in held.items():
             for ticket in tickets:
-                job = Job(self._runs[ticket.run], ticket.until)
+                job = TrainRequest(self._runs[ticket.run], ticket.until)
                 if job.is_done() or (number in causes and self._gives_up(job.run, causes[number])):
                     over.append(ticket)
         ray.get(self.desk.withdraw.remote(over))

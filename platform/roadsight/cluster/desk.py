@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Ticket(NamedTuple):
-    """A `Job` by the name of its run."""
+    """A `TrainRequest` by the name of its run."""
 
     run: str
     until: int | None

@@ -12,7 +12,7 @@ import ray
 
 from data_connectors.errors import StorageError
 from roadsight.cluster.shape import Shape
-from roadsight.training.run import Job, Run, RunPlan
+from roadsight.training.run import Run, RunPlan, TrainRequest
 
 _COLLECTIVE_TIMEOUT = timedelta(hours=4)  # the other workers wait this long while the first one validates
 
@@ -41,10 +41,10 @@ def work(brief: Brief) -> None:
     train(_rounds(brief, lane, rank), Worker(device, brief["threads"], rank, shape.workers), brief["at_once"])
 
 
-def _rounds(brief: Brief, lane: int, rank: int) -> Iterator[list[Job]]:
+def _rounds(brief: Brief, lane: int, rank: int) -> Iterator[list[TrainRequest]]:
     for turn in itertools.count():
         asked = brief["desk"].take.remote(brief["crew"], lane, turn, rank == 0, brief["shape"].lanes, brief["at_once"])
-        jobs = [Job(ray.get(shelf)[ticket.run], ticket.until) for ticket, shelf in ray.get(asked)]
+        jobs = [TrainRequest(ray.get(shelf)[ticket.run], ticket.until) for ticket, shelf in ray.get(asked)]
         if not jobs:
             return
         if turn == 0:

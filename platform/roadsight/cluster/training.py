@@ -8,7 +8,7 @@ from roadsight.cluster.crew import Crew
 from roadsight.cluster.session import capacity
 from roadsight.cluster.shape import require_room
 from roadsight.training.launch import Resources
-from roadsight.training.run import Job, Run
+from roadsight.training.run import Run, TrainRequest
 
 
 class OnRay:
@@ -30,7 +30,7 @@ class OnRay:
     def expect(self, runs: Sequence[Run]) -> None:
         self._expected = runs
 
-    def launch(self, jobs: Sequence[Job]) -> None:
+    def launch(self, jobs: Sequence[TrainRequest]) -> None:
         self.crew.train(jobs)
 
     def measure[T](self, work: Callable[[], T]) -> T:

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
 from roadsight.training.following import OnProgress, following
-from roadsight.training.run import Calibration, DistributedConfig, Failure, Job, Run, RunPlan, RunResult
+from roadsight.training.run import Calibration, DistributedConfig, Failure, Run, RunPlan, RunResult, TrainRequest
 
 _log = logging.getLogger(__name__)
 
@@ -57,8 +57,8 @@ class Launcher(Protocol):
     def expect(self, runs: Sequence[Run]) -> None:
         """Say which runs are to come, or ones like them, so that the hardware is shared out between that many."""
 
-    def launch(self, jobs: Sequence[Job]) -> None:
-        """Start the jobs in order, and return once each is done or has a failure in its folder."""
+    def launch(self, requests: Sequence[TrainRequest]) -> None:
+        """Start the requests in order, and return once each is done or has a failure in its folder."""
 
     def measure[T](self, work: Callable[[], T]) -> T:
         """Once training is over: do some work on the kind of device that trained."""
@@ -74,7 +74,7 @@ class InProcess:
     def expect(self, runs: Sequence[Run]) -> None:
         """Whatever their number, each run has all the CPUs."""
 
-    def launch(self, jobs: Sequence[Job]) -> None:
+    def launch(self, requests: Sequence[TrainRequest]) -> None:
         import torch
 
         from roadsight.training.scheduler import train
@@ -85,7 +85,11 @@ class InProcess:
             if self.distributed.device == "cuda"
             else torch.device("cpu")
         )
-        train([jobs], Worker(device, cpus=torch.get_num_threads()), self.resources.at_once([job.run for job in jobs]))
+        train(
+            [requests],
+            Worker(device, cpus=torch.get_num_threads()),
+            self.resources.at_once([request.run for request in requests]),
+        )
 
     def measure[T](self, work: Callable[[], T]) -> T:
         return work()
@@ -99,11 +103,15 @@ def prepare(run: Run) -> None:
 
 def calibrate(runs: Sequence[Run], launcher: Launcher) -> list[int | Failure]:
     """Each run's number of steps. A length in minutes is timed once, and then stays."""
-    if jobs := [Job(run, until=0) for run in runs if run.plan.steps is None and not Job(run, until=0).is_done()]:
+    if requests := [
+        TrainRequest(run, until=0)
+        for run in runs
+        if run.plan.steps is None and not TrainRequest(run, until=0).is_done()
+    ]:
         _log.info("Timing a few steps")
-        for job in jobs:
-            prepare(job.run)
-        launcher.launch(jobs)
+        for request in requests:
+            prepare(request.run)
+        launcher.launch(requests)
     return [run.plan.steps or _calibrated_steps(run) for run in runs]
 
 
@@ -127,7 +135,7 @@ def complete(
         for run in pending:
             prepare(run)
         with following(pending, on_progress):
-            launcher.launch([Job(run) for run in pending])
+            launcher.launch([TrainRequest(run) for run in pending])
     outcomes = [_outcome(run) for run in runs]
     if unreadable := sorted({key for item in outcomes if isinstance(item, RunResult) for key in item.unreadable}):
         _log.warning("Left out %d damaged images: %s", len(unreadable), ", ".join(unreadable))

@@ -188,7 +188,7 @@ class Run:
         return self.store.exists(RunResult.FILE)
 
 
-class Job(NamedTuple):
+class TrainRequest(NamedTuple):
     """Train a run to its end, or pause at step `until` with a checkpoint and a score. 0 only calibrates."""
 
     run: Run

@@ -1,4 +1,4 @@
-"""Do a worker's jobs: one after another, or on a GPU several at a time."""
+"""Do a worker's requests: one after another, or on a GPU several at a time."""
 
 import logging
 from collections import deque
@@ -13,7 +13,7 @@ from roadsight.inference.hardware import keep_freed_memory
 from roadsight.training.callbacks.base import Callback
 from roadsight.training.frames import Frames
 from roadsight.training.memory import is_out_of_memory, too_large_message
-from roadsight.training.run import Failure, Job
+from roadsight.training.run import Failure, TrainRequest
 from roadsight.training.trainer import training_steps
 from roadsight.training.worker import Worker
 
@@ -21,47 +21,51 @@ _log = logging.getLogger(__name__)
 
 
 def train(
-    rounds: Iterable[Sequence[Job]], worker: Worker, at_once: int = 1, callbacks: Sequence[Callback] = ()
+    rounds: Iterable[Sequence[TrainRequest]], worker: Worker, at_once: int = 1, callbacks: Sequence[Callback] = ()
 ) -> None:
-    """The jobs share a dataset and `callbacks`. Each round is done before the next is asked for."""
+    """The requests share a dataset and `callbacks`. Each round is done before the next is asked for."""
     keep_freed_memory()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         frames = None
-        for jobs in rounds:
-            frames = frames or stack.enter_context(closing(Frames(jobs[0].run.dataset.store, worker.device)))
+        for requests in rounds:
+            frames = frames or stack.enter_context(closing(Frames(requests[0].run.dataset.store, worker.device)))
             if worker.device.type == "cuda":
-                is_timed = any(job.run.plan.steps is None for job in jobs)  # and so needs the whole GPU
-                _train_on_gpu(jobs, worker, frames, 1 if is_timed else at_once, callbacks)
+                is_timed = any(request.run.plan.steps is None for request in requests)  # and so needs the whole GPU
+                _train_on_gpu(requests, worker, frames, 1 if is_timed else at_once, callbacks)
                 continue
-            for job in jobs:
-                deque(_steps_or_failure(job, worker, frames, callbacks), maxlen=0)
+            for request in requests:
+                deque(_steps_or_failure(request, worker, frames, callbacks), maxlen=0)
 
 
-def _steps_or_failure(job: Job, worker: Worker, frames: Frames, callbacks: Sequence[Callback]) -> Generator[None]:
+def _steps_or_failure(
+    request: TrainRequest, worker: Worker, frames: Frames, callbacks: Sequence[Callback]
+) -> Generator[None]:
     """A fault of one run is written to its folder, and the worker goes on. Any other is raised."""
     try:
-        yield from training_steps(job, worker, frames, callbacks)
+        yield from training_steps(request, worker, frames, callbacks)
     except (StorageError, torch.AcceleratorError):
         raise
     except Exception as error:
         if worker.device.type == "cuda" and isinstance(error, RuntimeError) and is_out_of_memory(error):
             raise
-        _fail(job, worker, error)
+        _fail(request, worker, error)
 
 
-def _fail(job: Job, worker: Worker, error: Exception) -> None:
+def _fail(request: TrainRequest, worker: Worker, error: Exception) -> None:
     if worker.count > 1:  # the others may be waiting for this one, so the whole team must be replaced
         raise error
-    Failure.of(error).save(job.run.store)
+    Failure.of(error).save(request.run.store)
 
 
 def _train_on_gpu(
-    jobs: Sequence[Job], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
+    requests: Sequence[TrainRequest], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
 ) -> None:
-    while pending := [job for job in jobs if not (job.is_done() or job.run.store.exists(Failure.FILE))]:
+    while pending := [
+        request for request in requests if not (request.is_done() or request.run.store.exists(Failure.FILE))
+    ]:
         at_once = min(at_once, len(pending))
-        started: list[Job] = []
+        started: list[TrainRequest] = []
         try:
             with torch.cuda.device(worker.device):
                 return _take_turns(pending, started, worker, frames, at_once, callbacks)
@@ -78,13 +82,18 @@ def _train_on_gpu(
 
 
 def _take_turns(
-    jobs: Sequence[Job], started: list[Job], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
+    requests: Sequence[TrainRequest],
+    started: list[TrainRequest],
+    worker: Worker,
+    frames: Frames,
+    at_once: int,
+    callbacks: Sequence[Callback],
 ) -> None:
     """Each lane queues a step on a stream of its own, and the GPU overlaps them. Processes would only take turns."""
 
     def lane() -> Generator[None]:
-        while len(started) < len(jobs):
-            started.append(jobs[len(started)])
+        while len(started) < len(requests):
+            started.append(requests[len(started)])
             yield from _steps_or_failure(started[-1], worker, frames, callbacks)
 
     with ExitStack() as stack:

@@ -23,7 +23,7 @@ from roadsight.training.callbacks.progress import ProgressWriter
 from roadsight.training.callbacks.tensorboard import TensorBoardLogger
 from roadsight.training.finishing import finish
 from roadsight.training.frames import Frames
-from roadsight.training.run import Job, Point, Run, discard_checkpoint
+from roadsight.training.run import Point, Run, TrainRequest, discard_checkpoint
 from roadsight.training.train_step import TrainStep
 from roadsight.training.validation import curve_values, detect_on_val, validation_steps
 from roadsight.training.worker import Worker
@@ -32,18 +32,20 @@ MAX_LOSS_POINTS = 500  # in a run's history; callbacks get them all
 _STEPS_PER_SYNC = {"cpu": 10, "cuda": 50}  # a sync waits for the device
 
 
-def training_steps(job: Job, worker: Worker, frames: Frames, callbacks: Sequence[Callback] = ()) -> Iterator[None]:
-    """Do the job, yielding after each step. A run that reaches its end has its model and result in its folder.
+def training_steps(
+    request: TrainRequest, worker: Worker, frames: Frames, callbacks: Sequence[Callback] = ()
+) -> Iterator[None]:
+    """Train as requested, yielding after each step. A run that reaches its end has its model and result in its folder.
 
     `callbacks` are called on every worker. The run's own, and those that write its files, are called on the first.
     """
-    run = job.run
+    run = request.run
     torch.set_num_threads(worker.cpus)
     batches = Batches(run, worker, frames)
     steps = planned_steps(run, worker, batches)
-    if job.until != 0:
+    if request.until != 0:
         on_first = _first_workers_callbacks(run) if worker.leads else []
-        yield from Trainer(run, worker, steps, job.until, [*on_first, *callbacks]).fit(batches)
+        yield from Trainer(run, worker, steps, request.until, [*on_first, *callbacks]).fit(batches)
 
 
 def _first_workers_callbacks(run: Run) -> list[Callback]:
