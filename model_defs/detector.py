@@ -12,8 +12,6 @@ from model_defs.class_map import ClassMap
 from model_defs.losses.targets import Targets
 from model_defs.spec import LossConfig
 
-LOSS_TERMS = ("box", "objectness", "classification")
-
 Dense = Callable[[Tensor], list[Tensor]]
 
 
@@ -45,12 +43,13 @@ class ParameterGroups(NamedTuple):
 class Detector(nn.Module, ABC):
     """Calling one runs its dense layers on RGB images in [0, 1], whose sides are multiples of 32."""
 
+    loss_terms: tuple[str, ...]  # names the values that `loss` returns, and so a run's curves
     # Whether its learning rates are stated for the sum of the loss over a batch, as YOLOv5's are, or for the mean.
     sums_over_batch = False
 
     @abstractmethod
     def loss(self, images: Tensor, targets: Targets, config: LossConfig) -> Tensor:
-        """The weighted `LOSS_TERMS`, in fp32, for an average image of the batch."""
+        """The weighted `loss_terms`, in fp32, for an average image of the batch."""
 
     @abstractmethod
     def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:

@@ -108,7 +108,7 @@ Change = Callable[[ModelSpec], ModelSpec]
 
 
 class LossConfig(BaseModel):
-    """Weights of the three loss terms, where they differ from the model's own."""
+    """Weights of the loss terms, where they differ from the model's own."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -119,6 +119,7 @@ class LossConfig(BaseModel):
     anchor_ratio: float = Field(4.0, gt=1, le=4)
     positives: int = Field(8, ge=1, le=18)  # the most cells of a point head that learn one box
 
-    def weights(self, defaults: tuple[float, float, float] = (1, 1, 1)) -> list[float]:
-        given = (self.box, self.objectness, self.classification)
-        return [default if weight is None else weight for weight, default in zip(given, defaults, strict=True)]
+    def weight(self, term: str, default: float = 1.0) -> float:
+        """The weight that is set for the loss term of this name, or else `default`."""
+        given = getattr(self, term, None)
+        return default if given is None else given

@@ -32,13 +32,14 @@ class _TorchvisionDetector(Detector):
             part.register_forward_hook(_outputs_in_fp32)
 
     @abstractmethod
-    def _terms(self, losses: dict[str, Tensor]) -> list[Tensor]: ...
+    def _terms(self, losses: dict[str, Tensor]) -> list[Tensor]:
+        """The `loss_terms`, from the losses as torchvision names them."""
 
     def loss(self, images: Tensor, targets: Targets, config: LossConfig) -> Tensor:
         owned = [targets.images == place for place in range(len(images))]
         labelled = [{"boxes": targets.boxes[own], "labels": targets.labels[own] + 1} for own in owned]
         terms = torch.stack(self._terms(self.network(list(_without_ignored(images, targets)), labelled)))
-        return terms * terms.new_tensor(config.weights())
+        return terms * terms.new_tensor([config.weight(term) for term in self.loss_terms])
 
     def _candidates(self, images: Tensor) -> Candidates:
         found = self.network(list(images))
@@ -60,6 +61,7 @@ class _TorchvisionDetector(Detector):
 
 
 class FasterRCNN(_TorchvisionDetector):
+    loss_terms = ("box", "objectness", "classification")
     _class_layers = "network.roi_heads.box_predictor"
 
     def __init__(self, classes: int, zf: bool) -> None:
@@ -97,6 +99,7 @@ class FasterRCNN(_TorchvisionDetector):
 
 
 class SSD(_TorchvisionDetector):
+    loss_terms = ("box", "classification")
     _class_layers = "network.head"
 
     def __init__(self, classes: int) -> None:
@@ -110,7 +113,7 @@ class SSD(_TorchvisionDetector):
         return list(self.network.head(list(features.values())).values())
 
     def _terms(self, losses: dict[str, Tensor]) -> list[Tensor]:
-        return [losses["bbox_regression"], torch.zeros_like(losses["classification"]), losses["classification"]]
+        return [losses["bbox_regression"], losses["classification"]]
 
     def detect(self, pixels: Tensor, min_score: float, dense: Dense) -> Candidates:
         self.network.score_thresh = min_score

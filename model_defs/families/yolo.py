@@ -12,9 +12,9 @@ from model_defs.errors import ModelError
 from model_defs.families.yolo_parts import Parts
 from model_defs.heads.anchor_head import AnchorHead
 from model_defs.heads.point_head import PointHead
-from model_defs.losses.aligned import aligned_loss
+from model_defs.losses.aligned import ALIGNED_TERMS, aligned_loss
 from model_defs.losses.targets import Targets
-from model_defs.losses.yolo import level_errors, per_match_loss, yolov5_loss
+from model_defs.losses.yolo import ANCHOR_TERMS, level_errors, per_match_loss, yolov5_loss
 from model_defs.spec import LossConfig, ModelSpec
 from model_defs.user_blocks import Block, Place
 
@@ -53,6 +53,7 @@ class Yolo(Detector):
     ) -> None:
         super().__init__()
         self.spec = spec
+        self.loss_terms = ANCHOR_TERMS if spec.head == "anchors" else ALIGNED_TERMS
         self.sums_over_batch = spec.head == "anchors" and not spec.loss_per_match
         stages = {stride: spec.channels(stride) for stride in spec.strides}
         blocks = {**({"cam": Block(CAM, "deepest")} if spec.cam else {}), **blocks}

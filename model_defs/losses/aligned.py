@@ -17,7 +17,9 @@ from model_defs.losses.iou import PENALISED_IOU, iou
 from model_defs.losses.targets import Targets, ignored_cells
 from model_defs.spec import BoxLoss, LossConfig
 
-_WEIGHTS = (6.0, 0.0, 1.0)
+ALIGNED_TERMS = ("box", "classification")
+
+_BOX_WEIGHT = 6.0
 _CONFIDENCE_POWER, _OVERLAP_POWER = 0.5, 6
 MIN_IOU = 0.01  # so that a box which nothing overlaps yet still has a ranking
 
@@ -53,6 +55,5 @@ def aligned_loss(
     errors = binary_cross_entropy_with_logits(scores, wanted, reduction="none")
     classification = (errors * valid_mask[:, None]).sum()
     box = ((1 - PENALISED_IOU[box_loss](boxes, truth)) * quality).sum()
-    box_weight, _, class_weight = config.weights(_WEIGHTS)
-    terms = torch.stack([box * box_weight, torch.zeros_like(box), classification * class_weight])
+    terms = torch.stack([box * config.weight("box", _BOX_WEIGHT), classification * config.weight("classification")])
     return terms / quality.sum().clamp(min=1)

@@ -14,8 +14,10 @@ from model_defs.losses.iou import PENALISED_IOU
 from model_defs.losses.targets import Targets, ignored_cells
 from model_defs.spec import BoxLoss, LossConfig
 
+ANCHOR_TERMS = ("box", "objectness", "classification")
+
 # YOLOv5's weights are stated for 640 px squares, 80 classes and three levels; other shapes are scaled to those.
-_YOLOV5_WEIGHTS = (0.05, 1.0, 0.5)
+_YOLOV5_WEIGHTS = {"box": 0.05, "objectness": 1.0, "classification": 0.5}
 _REFERENCE_SIDE, _REFERENCE_CLASSES, _REFERENCE_LEVELS = 640, 80, 3
 _LEVEL_BALANCE = {2: (4.0, 1.0), 3: (4.0, 1.0, 0.4), 4: (4.0, 1.0, 0.25, 0.06)}
 
@@ -75,12 +77,14 @@ def yolov5_loss(errors: LevelErrors, batch: int, config: LossConfig) -> Tensor:
         )
     ]
     terms = errors.box / matches, torch.stack(objectness), errors.classification / (matches * _REFERENCE_CLASSES)
-    return _weighted(terms, config.weights(_YOLOV5_WEIGHTS)) * (_REFERENCE_LEVELS / levels)
+    weights = [config.weight(term, _YOLOV5_WEIGHTS[term]) for term in ANCHOR_TERMS]
+    return _weighted(terms, weights) * (_REFERENCE_LEVELS / levels)
 
 
 def per_match_loss(errors: LevelErrors, config: LossConfig) -> Tensor:
     """Zhao's: everything summed, over the number of matched anchors."""
-    return _weighted(errors[:3], config.weights()) / errors.matches.sum().clamp(min=1)
+    weights = [config.weight(term) for term in ANCHOR_TERMS]
+    return _weighted(errors[:3], weights) / errors.matches.sum().clamp(min=1)
 
 
 def _cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:

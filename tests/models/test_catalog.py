@@ -85,7 +85,9 @@ def test_every_model_trains_saves_loads_and_folds(name, tmp_path):
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 0.9  # so that folding meets statistics that matter
 
-    model.loss(images, targets, LossConfig()).sum().backward()
+    terms = model.loss(images, targets, LossConfig())
+    assert terms.shape == (len(model.loss_terms),)
+    terms.sum().backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
 
     save_model(open_store(tmp_path), model, detector, lineage=None)

@@ -9,7 +9,6 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from model_defs.detector import LOSS_TERMS
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import Matching, require_mostly_readable
 from roadsight.inference.model_files import pack
@@ -98,7 +97,7 @@ class Trainer:
         mean = torch.stack(terms).mean(dim=0)
         if not (mean.isfinite().all() and all(finite)):
             raise RoadsightError(f"training diverged to NaN by step {self.state.step}; lower optimizer.learning_rate")
-        return dict(zip(LOSS_TERMS, mean.tolist(), strict=True))
+        return dict(zip(self.train_step.model.loss_terms, mean.tolist(), strict=True))
 
     def _log(self, terms: dict[str, float]) -> None:
         step, history = self.state.step, self.state.history
