@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from roadsight.reports.study_tables import conclusions
 from roadsight.studies.comparison import Evidence
 from roadsight.studies.judging import judge
 from roadsight.studies.results import RowResult, StudyResult
+from roadsight.studies.study_tables import conclusions
 from tests.studies.simulation import UNEVEN, against_the_first, false_alarms, studies_of_two_detectors
 
 

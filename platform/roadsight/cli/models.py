@@ -18,7 +18,7 @@ def models(
     """List the models, with their parameters and GFLOPs at 640x640."""
     from model_defs.catalog import CHANGES, MODELS, resolve
     from model_defs.cost import cost
-    from roadsight.reports.tables import Table
+    from roadsight.tables import Table
 
     block_file = read_blocks(blocks)
     costs = {name: cost(resolve(name, block_file.blocks), classes, block_file) for name in names or MODELS}

@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
-    from roadsight.reports.tables import Table
     from roadsight.studies.results import StudyResult
     from roadsight.studies.sweep_state import SweepResult
+    from roadsight.tables import Table, Tabular
     from roadsight.training.run import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 15
-MAX_PRINTED_TRIALS = 10
 
 
 def print_json(content: object) -> None:
@@ -25,56 +24,33 @@ def print_json(content: object) -> None:
 
 
 def print_table(table: Table) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table as RichTable
-    from rich.text import Text
+    print(table.text(bold=sys.stdout.isatty()))
 
-    # Text keeps a name such as [red] from being read as markup.
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, heading in enumerate(table.header):
-        grid.add_column(Text(heading), justify="right" if place else "left")
-    for row in table.rows:
-        grid.add_row(*map(Text, row))
-    Console(width=1000).print(Text(table.title, style="bold"), grid, "")  # never cut a figure short to fit
+
+def print_result(result: Tabular) -> None:
+    print(result.text(bold=sys.stdout.isatty()), flush=True)
 
 
 def print_scores(scores: Scores, as_json: bool = False) -> None:
-    from roadsight.evaluation.scores import list_classes
-    from roadsight.reports.tables import score_tables
-
     if as_json:
-        return print_json(scores.model_dump(mode="json"))
-    for table in score_tables(scores):
-        print_table(table)
-    if scores.unscored:
-        print(f"Classes left out: {list_classes(scores.unscored)}")
-    if scores.trained_on:
-        print(f"Trained on: {scores.trained_on} of these images")
-    if scores.left_out:
-        print(f"Left out as training data: {scores.left_out} images")
-    if scores.unreadable:
-        print(f"Left out as damaged: {', '.join(scores.unreadable)}")
-    return None
+        print_json(scores.model_dump(mode="json"))
+    else:
+        print_result(scores)
 
 
 def print_study(study: StudyResult) -> None:
-    from roadsight.reports.study_tables import conclusions, study_tables
-
-    _print_outcome(study_tables(study), conclusions(study), {"Model": study.model, "Report": study.report})
+    _print_outcome(study, {"Model": study.model, "Report": study.report})
 
 
 def print_sweep(sweep: SweepResult) -> None:
-    from roadsight.reports.sweep_report import conclusions, importance_table, trial_table
-
-    tables = [trial_table(sweep, MAX_PRINTED_TRIALS), importance_table(sweep)]
-    _print_outcome(tables, conclusions(sweep), {"Model": sweep.model, "Config": sweep.config, "Report": sweep.report})
+    _print_outcome(sweep, {"Model": sweep.model, "Config": sweep.config, "Report": sweep.report})
 
 
-def _print_outcome(tables: Sequence[Table | None], lines: Sequence[str], files: Mapping[str, str | None]) -> None:
-    for table in filter(None, tables):
-        print_table(table)
-    print(*lines, *(f"{name + ':':<9}{address}" for name, address in files.items() if address), sep="\n", flush=True)
+def _print_outcome(result: Tabular, files: Mapping[str, str | None]) -> None:
+    print_result(result)
+    for name, address in files.items():
+        if address:
+            print(f"{name + ':':<9}{address}", flush=True)
 
 
 class ProgressLine:

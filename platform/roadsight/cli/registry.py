@@ -74,7 +74,7 @@ def _print_release(release: Release, as_json: bool) -> None:
 
 def _print_versions(model: RegisteredModel) -> None:
     from roadsight.evaluation.scores import show
-    from roadsight.reports.tables import Table
+    from roadsight.tables import Table
 
     rows = [
         [

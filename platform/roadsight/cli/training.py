@@ -4,7 +4,7 @@ from typer import Option
 
 from roadsight.api import training as api
 from roadsight.cli import options
-from roadsight.cli.output import ProgressLine, print_json, print_scores
+from roadsight.cli.output import ProgressLine, print_json, print_result
 
 
 def train(
@@ -38,5 +38,4 @@ def train(
     if as_json:
         print_json(result.model_dump(mode="json", exclude={"history"}))
     else:
-        print_scores(result.scores)
-        print(f"Model: {result.model}")
+        print_result(result)

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from roadsight.dashboard.folders import RunFiles
-from roadsight.evaluation.scores import METRICS, show
-from roadsight.reports.tables import heading
+from roadsight.evaluation.scores import METRICS, heading, show
 from roadsight.studies.space import flattened, label
 from roadsight.training.run import RunPlan, RunResult
 

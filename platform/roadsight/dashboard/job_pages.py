@@ -11,7 +11,6 @@ from roadsight.dashboard.job_view import JobView
 from roadsight.dashboard.run_index import NotFoundError, View
 from roadsight.dashboard.site import Paged, Site, go_to
 from roadsight.errors import RoadsightError
-from roadsight.reports import study_tables, sweep_report
 from roadsight.studies.experiment import REPORT_FILE
 
 # A report is a file that anyone with the store can write, so it runs apart from the dashboard's origin.
@@ -109,5 +108,5 @@ def _run_names(view: View) -> dict[str, str]:
 
 def _conclusions(work: JobView) -> list[str]:
     if work.verdict:
-        return study_tables.conclusions(work.verdict)
-    return sweep_report.conclusions(work.sweep) if work.sweep and work.has_report else []
+        return work.verdict.conclusions()
+    return work.sweep.conclusions() if work.sweep and work.has_report else []

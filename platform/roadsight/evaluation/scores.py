@@ -1,12 +1,16 @@
 """Scores as they are shown and stored. A figure with no ground truth behind it is None, shown as n/a."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import Field
 
 from roadsight.documents import Frozen
+from roadsight.tables import Table, Tabular, synthetic_note
 
 METRICS = ("AP", "AP50", "AP75", "AP_tiny", "AP_small", "AP_medium", "AP_large", "precision", "recall")
+
+_HEADINGS = {"AP_tiny": "AP <16 px", "AP_small": "AP <32 px"}
 
 
 class ClassScores(Frozen):
@@ -18,7 +22,9 @@ class ClassScores(Frozen):
     boxes: int
 
 
-class Scores(Frozen):
+class Scores(Tabular, Frozen):
+    """COCO's figures for a set of images. `to_pandas()` has a row for each class."""
+
     AP: float | None
     AP50: float | None
     AP75: float | None
@@ -39,6 +45,38 @@ class Scores(Frozen):
     unscored: dict[str, int] = Field(default_factory=dict)  # the boxes of each class that did not count
     trained_on: int = 0  # of the scored images
     left_out: int = 0  # images that were not scored because of what the model was trained on
+
+    def tables(self) -> list[Table]:
+        images = f"{self.images} images{synthetic_note(self.synthetic)}"
+        title = f"{images}, up to {self.max_detections} detections a class"
+        overall = Table(title, list(map(heading, METRICS)), [[show(getattr(self, metric)) for metric in METRICS]])
+
+        metrics = ["AP", "AP50", "AP75", "precision", "recall"]
+        rows = []
+        for name, scores in self.classes.items():
+            figures = [show(getattr(scores, metric)) for metric in metrics]
+            rows.append([name, str(scores.boxes), *figures])
+        title = f"By class; precision and recall at IoU 0.5 and score {show(self.score_threshold)}"
+        return [overall, Table(title, ["class", "boxes", *metrics], rows)]
+
+    def conclusions(self) -> list[str]:
+        lines = []
+        if self.unscored:
+            lines.append(f"Classes left out: {list_classes(self.unscored)}")
+        if self.trained_on:
+            lines.append(f"Trained on: {self.trained_on} of these images")
+        if self.left_out:
+            lines.append(f"Left out as training data: {self.left_out} images")
+        if self.unreadable:
+            lines.append(f"Left out as damaged: {', '.join(self.unreadable)}")
+        return lines
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{"class": name, **scores.model_dump()} for name, scores in self.classes.items()]
+
+
+def heading(metric: str) -> str:
+    return _HEADINGS.get(metric, metric.replace("_", " "))
 
 
 def list_classes(boxes: Mapping[str, int]) -> str:

@@ -8,7 +8,7 @@ from data_connectors.input_config import object_sizes
 from model_defs.anchors import Fitting, Sizes, covered_fraction, fit_anchors, mean_iou, published_anchors
 from roadsight.errors import RoadsightError
 from roadsight.reports.pages import GREY, Chart, Trace, axis, colour, render
-from roadsight.reports.tables import Table
+from roadsight.tables import Table
 from roadsight.training.run import Run
 
 MAX_PLOTTED_BOXES = 5000

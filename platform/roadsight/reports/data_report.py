@@ -13,7 +13,7 @@ from data_connectors.images import decode, resize
 from data_connectors.storage import Store
 from roadsight.reports.drawing import PALETTE
 from roadsight.reports.pages import inline_jpeg, render
-from roadsight.reports.tables import Table
+from roadsight.tables import Table
 
 MAX_OF_A_KIND, MAX_TWINS, MAX_CLASSES = 200, 6, 12
 _THUMBNAIL_SIDE = 320

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from roadsight.reports.pages import GREY, Chart, Trace, axis, colour, named_axis, plain
-from roadsight.reports.study_tables import shown_row
 from roadsight.studies.results import RowResult, StudyResult
+from roadsight.studies.study_tables import shown_row
 from roadsight.training.run import Point
 
 _VERDICT_COLOURS = {"better": "#009e73", "worse": "#d55e00"}

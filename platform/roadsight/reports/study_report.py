@@ -9,13 +9,13 @@ from data_connectors.dataset import Dataset
 from data_connectors.images import decode, resize
 from data_connectors.storage import Store
 from roadsight.evaluation.diagnosis import Scene
-from roadsight.reports import study_tables as tables
 from roadsight.reports.drawing import Mark, marked
 from roadsight.reports.pages import inline_jpeg, render
 from roadsight.reports.study_charts import study_charts
-from roadsight.reports.tables import as_csv
 from roadsight.studies.experiment import REPORT_FILE
 from roadsight.studies.results import StudyResult
+from roadsight.studies.study_tables import scene_table, shown_row
+from roadsight.tables import as_csv
 from roadsight.training.outputs import write_own
 
 MAX_PICTURES, _PICTURE_SIDE = 12, 960
@@ -28,19 +28,19 @@ class _Picture(NamedTuple):
 
 
 def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
-    main, by_scene, records = tables.study_tables(study), tables.scene_table(study), tables.study_records(study)
+    main, by_scene, records = study.tables(), scene_table(study), study.records()
     write_own(out, "table.md", "\n".join(table.markdown() for table in [*main, by_scene]).encode())
     write_own(out, "table.tex", "\n".join(table.latex() for table in [*main, by_scene]).encode())
     write_own(out, "table.csv", as_csv(records))
     write_own(out, "table.json", json.dumps(records, indent=1, ensure_ascii=False).encode())
 
-    shown = tables.shown_row(study)
+    shown = shown_row(study)
     scenes = [scene for scene in shown.diagnoses[shown.best_seed].scenes if scene.false or scene.missed]
     scenes.sort(key=lambda scene: -scene.worst.count)
     page = render(
         "study.html",
         study=study,
-        conclusions=tables.conclusions(study),
+        conclusions=study.conclusions(),
         tables=main,
         by_scene=by_scene,
         charts=study_charts(study),

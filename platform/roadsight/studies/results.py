@@ -1,14 +1,17 @@
 """A study as it is stored: its plan while it runs, and its result."""
 
 import statistics
+from typing import Any
 
 from roadsight.documents import Frozen, Stored
 from roadsight.evaluation.diagnosis import Diagnosis
 from roadsight.evaluation.scores import Scores
 from roadsight.inference.card import DataOrigin
+from roadsight.studies import study_tables
 from roadsight.studies.comparison import Estimate
 from roadsight.studies.experiment import Promotion
 from roadsight.studies.study import Study
+from roadsight.tables import Table, Tabular
 from roadsight.training.run import RunResult
 
 
@@ -72,7 +75,9 @@ class RowResult(Frozen):
         return max(range(len(self.scores)), key=lambda place: self.scores[place].AP or 0)
 
 
-class StudyResult(Stored):
+class StudyResult(Tabular, Stored):
+    """A finished study. `to_pandas()` has a row for each of its rows, as `table.csv` does."""
+
     FILE = "study.json"
     VERSION = 2
 
@@ -103,3 +108,12 @@ class StudyResult(Stored):
     @property
     def scored(self) -> list[RowResult]:
         return [row for row in self.rows if row.scores]
+
+    def tables(self) -> list[Table]:
+        return study_tables.study_tables(self)
+
+    def conclusions(self) -> list[str]:
+        return study_tables.conclusions(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        return study_tables.study_records(self)

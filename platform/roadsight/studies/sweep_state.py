@@ -1,13 +1,17 @@
 """A sweep's trials, as they are stored after every change. It is all that a resumed sweep needs."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from data_connectors.storage import Store
 from roadsight.documents import Frozen, Stored
 from roadsight.inference.card import DataOrigin
+from roadsight.studies import sweep_tables
 from roadsight.studies.experiment import Promotion
 from roadsight.studies.space import Params, value_in
 from roadsight.studies.sweep import Sweep
+from roadsight.tables import Table, Tabular
+
+MAX_SHOWN_TRIALS = 10
 
 
 class Trial(Frozen):
@@ -24,7 +28,9 @@ class Trial(Frozen):
         return 0 if self.state == "failed" or not self.scores else len(self.scores) + self.scores[-1]
 
 
-class SweepResult(Stored):
+class SweepResult(Tabular, Stored):
+    """A sweep so far. `to_pandas()` has a row for each trial, as `table.csv` does."""
+
     FILE = "sweep.json"
     VERSION = 2
 
@@ -35,7 +41,7 @@ class SweepResult(Stored):
     time: float  # of the last change, in seconds since 1970
     trials: tuple[Trial, ...] = ()
     # Once all trials are over:
-    importance: dict[str, float] | None = None  # each setting's share in what made trials good
+    importance: dict[str, float] | None = None  # each setting's part in what made trials good
     model: str | None = None
     config: str | None = None
     report: str | None = None
@@ -54,6 +60,16 @@ class SweepResult(Stored):
         """In the order of the space. The baseline's are None where it leaves them to an automatic choice."""
         baseline = None if trial.params else self.sweep.config({})
         return {path: value_in(baseline, path) if baseline else trial.params[path] for path in self.sweep.space}
+
+    def tables(self) -> list[Table]:
+        tables = sweep_tables.trial_table(self, MAX_SHOWN_TRIALS), sweep_tables.importance_table(self)
+        return [table for table in tables if table]
+
+    def conclusions(self) -> list[str]:
+        return sweep_tables.conclusions(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        return sweep_tables.trial_records(self)
 
     @classmethod
     def resume(cls, out: Store, key: str) -> Self | None:

@@ -4,7 +4,7 @@ import functools
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
 from roadsight.evaluation.seen_images import digests_of, pictures_of
 from roadsight.inference.card import DataOrigin, DetectorConfig, ImageDigests, StoredModel
+from roadsight.tables import Table, Tabular
 from roadsight.training.callbacks.base import Callback
 from roadsight.training.config import TrainConfig
 
@@ -125,7 +126,9 @@ class Failure(Stored):
         return RoadsightError(self.traceback or self.cause)
 
 
-class RunResult(Stored):
+class RunResult(Tabular, Stored):
+    """A finished run. `to_pandas()` has its curves, with a row for each recorded step."""
+
     FILE = "result.json"
     VERSION = 2
 
@@ -141,6 +144,18 @@ class RunResult(Stored):
     unreadable: tuple[str, ...]
     worker_weights: tuple[str, ...]  # a digest of each worker's parameters after the last step
     history: tuple[Point, ...]
+
+    def tables(self) -> list[Table]:
+        return self.scores.tables()
+
+    def conclusions(self) -> list[str]:
+        return [*self.scores.conclusions(), f"Model: {self.model}"]
+
+    def records(self) -> list[dict[str, Any]]:
+        by_step: dict[int, dict[str, Any]] = {}
+        for point in self.history:  # the last step has two points: its loss, and the saved model's scores
+            by_step.setdefault(point.step, {"step": point.step, "loss": point.loss}).update(point.values)
+        return list(by_step.values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,15 @@
 """A study in words and tables, for the terminal, the page and the files alike."""
 
-from typing import Any
+from __future__ import annotations
 
-from roadsight.evaluation.scores import METRICS, show
-from roadsight.reports.tables import TICK, Table, heading, synthetic_note
+from typing import TYPE_CHECKING, Any
+
+from roadsight.evaluation.scores import METRICS, heading, show
 from roadsight.studies.comparison import Estimate
-from roadsight.studies.results import RowResult, StudyResult
+from roadsight.tables import TICK, Table, synthetic_note
+
+if TYPE_CHECKING:
+    from roadsight.studies.results import RowResult, StudyResult
 
 
 def conclusions(study: StudyResult) -> list[str]:
