@@ -90,18 +90,27 @@ class IndexCache:
         self._entry.save(header | {"problems": [problems.kinds, problems.fatal]}, arrays)
 
 
-class SignatureCache:
-    """The images' signatures by key and version. It is apart from the index, so that it outlasts edits of labels."""
+class _ImageCache:
+    """Some bytes for each image, by key and version. It is apart from the index, so it outlasts edits of labels."""
 
-    def __init__(self, store: Store) -> None:
-        self._entry = _Entry(store.address, _code_version())
+    _entry: _Entry
 
     def load(self) -> dict[tuple[str, str], bytes]:
         header, _ = self._entry.load() or ({"images": []}, {})
-        return {(key, version): bytes.fromhex(signature) for key, version, signature in header["images"]}
+        return {(key, version): bytes.fromhex(value) for key, version, value in header["images"]}
 
-    def save(self, signatures: dict[tuple[str, str], bytes]) -> None:
-        self._entry.save({"images": [(*file, signature.hex()) for file, signature in signatures.items()]}, {})
+    def save(self, values: dict[tuple[str, str], bytes]) -> None:
+        self._entry.save({"images": [(*file, value.hex()) for file, value in values.items()]}, {})
+
+
+class SignatureCache(_ImageCache):
+    def __init__(self, store: Store) -> None:
+        self._entry = _Entry(store.address, _code_version())
+
+
+class DigestCache(_ImageCache):
+    def __init__(self, store: Store) -> None:
+        self._entry = _Entry((store.address, "digests"), "sha256")
 
 
 def _digest(*parts: str) -> str:

@@ -4,6 +4,7 @@ from roadsight.api.batch import predict
 from roadsight.api.exporting import export
 from roadsight.api.inference import evaluate, import_weights, load
 from roadsight.api.registry import list_registry, promote, rollback, set_alias
+from roadsight.api.repeating import rerun
 from roadsight.api.serving import serve
 from roadsight.api.studies import ablate, tune
 from roadsight.api.training import train
@@ -22,6 +23,7 @@ __all__ = [
     "load",
     "predict",
     "promote",
+    "rerun",
     "rollback",
     "serve",
     "set_alias",

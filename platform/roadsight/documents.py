@@ -21,7 +21,7 @@ class Frozen(BaseModel):
 
 
 class Stored(Frozen):
-    """A JSON file that later releases must still open. A change of layout raises `VERSION` and adds a migration."""
+    """A JSON file that later releases must still open. A change of layout raises `VERSION` and extends `migrate`."""
 
     # A field whose name has changed keeps its stored key as an alias.
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
@@ -45,19 +45,25 @@ class Stored(Frozen):
         where = store.locate(cls.FILE)
         content = parse_json(store.read(cls.FILE), where)
         version = content.pop("format_version", None) if isinstance(content, dict) else None
-        check_version(version, cls.VERSION, where)
-        return validate(cls, abridge(content), where)
+        version = check_version(version, cls.VERSION, where)
+        return validate(cls, abridge(cls.migrate(content, version)), where)
+
+    @classmethod
+    def migrate(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
+        """The `content` of a file of some `version`, in today's layout. A new field with a default needs nothing."""
+        return content
 
     @classmethod
     def find(cls, store: Store) -> Self | None:
         return cls.load(store) if store.exists(cls.FILE) else None
 
 
-def check_version(version: object, known: int, where: str) -> None:
+def check_version(version: object, known: int, where: str) -> int:
     if not isinstance(version, int):
         raise RoadsightError(f"{where} was not written by roadsight: it has no format version")
     if version > known:
         raise RoadsightError(f"{where} has format version {version}, and this release reads {known}: upgrade roadsight")
+    return version
 
 
 def parse_json(content: bytes, where: object) -> Any:

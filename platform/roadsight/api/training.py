@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from roadsight.training.callbacks.base import Callback
     from roadsight.training.config import TrainConfig
     from roadsight.training.following import OnProgress
-    from roadsight.training.run import Run, RunResult
+    from roadsight.training.launch import Resources
+    from roadsight.training.run import DistributedConfig, Run, RunResult
 
 
 def train(
@@ -38,23 +39,35 @@ def train(
     worker, for an `address`, and inside a Ray job. `callbacks` are called on the first worker, which on Ray has
     copies of them.
     """
-    from roadsight.training.launch import complete
     from roadsight.training.planning import plan_run
-    from roadsight.training.publishing import publish
-    from roadsight.training.run import Failure
 
     checked = _config(config, settings)
     block_file = read_blocks(blocks)
     checked.spec(block_file)
     resources = read_resources(num_workers=num_workers, gpus=gpus, address=address)
     dataset, store = open_data(data, format), open_output(out)
-    use_ray = resources.workers > 1 or bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+    def planned(distributed: DistributedConfig) -> Run:
+        return replace(plan_run(checked, dataset, store, distributed, block_file), callbacks=callbacks)
+
+    return train_planned(planned, resources, on_progress)[1]
+
+
+def train_planned(
+    planned: Callable[[DistributedConfig], Run], resources: Resources, on_progress: OnProgress | None
+) -> tuple[Run, RunResult]:
+    """Plan a run for the workers that `resources` gives, train it, and publish its model."""
+    from roadsight.training.launch import complete
+    from roadsight.training.publishing import publish
+    from roadsight.training.run import Failure
+
+    use_ray = resources.workers > 1 or bool(resources.address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     with launching(resources, use_ray) as launcher:
-        run = plan_run(checked, dataset, store, launcher.distributed, block_file)
-        (result,) = complete([replace(run, callbacks=callbacks)], launcher, on_progress)
+        run = planned(launcher.distributed)
+        (result,) = complete([run], launcher, on_progress)
     if isinstance(result, Failure):
         raise result.error()
-    return result.model_copy(update={"model": publish(result, store)})
+    return run, result.model_copy(update={"model": publish(result, run.out)})
 
 
 def plan(data: Address, *, config: Address | None = None, format: str | None = None, **settings: Any) -> Run:

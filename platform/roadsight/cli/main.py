@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 for command in (
     training.train,
+    training.rerun,
     studies.ablate,
     studies.tune,
     dashboard.dashboard,

@@ -1,7 +1,8 @@
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from roadsight.api import repeating
 from roadsight.api import training as api
 from roadsight.cli import options
 from roadsight.cli.output import ProgressLine, print_json, print_result
@@ -39,3 +40,30 @@ def train(
         print_json(result.model_dump(mode="json", exclude={"history"}))
     else:
         print_result(result)
+
+
+def rerun(
+    run: Annotated[str, Argument(metavar="RUN", help="DIR, DIR/model or DIR/runs/NAME.")],
+    out: Annotated[str | None, Option(metavar="DIR", help="Where the repeat goes; by default DIR/reruns/N.")] = None,
+    data: Annotated[str | None, Option("--data", metavar="DATA", help="The dataset, if it has moved.")] = None,
+    weights: Annotated[str | None, Option(metavar="MODEL", help="The starting weights, if they have moved.")] = None,
+    blocks: options.Blocks = None,
+    gpus: options.Gpus = None,
+    address: options.RayAddress = None,
+    as_json: options.Json = False,
+) -> None:
+    """Repeat a run from its own record, and say what differs now."""
+    from roadsight.evaluation.scores import show
+
+    given = options.given(data=data, weights=weights, blocks=blocks, gpus=gpus, address=address)
+    outcome = repeating.rerun(run, out, on_progress=ProgressLine(), **given)
+    if as_json:
+        print_json(outcome.model_dump(mode="json", exclude={"result": {"history"}, "original": {"history"}}))
+        return
+    print_result(outcome.result)
+    print("Changed since the original:" if outcome.differences else "Nothing has changed since the original.")
+    for difference in outcome.differences:
+        print(f"  {difference.what}: {difference.then} -> {difference.now}")
+    if outcome.original:
+        verdict = "are the same, bit for bit" if outcome.same_weights else "differ"
+        print(f"The weights {verdict}. The original had an AP of {show(outcome.original.scores.AP)}.")

@@ -50,7 +50,7 @@ def _settings(plan: RunPlan) -> dict[str, Any]:
         "batch": plan.batch,
         "steps": plan.steps,
         "samples": f"{plan.input_config.width}x{plan.input_config.height}",
-        "team": plan.distributed.model_dump(),
+        "distributed": plan.distributed.model_dump(),
         "data": {"address": plan.data.address, "fingerprint": plan.data.fingerprint[:12]},
         "code": plan.code[:12],
     }

@@ -1,6 +1,5 @@
 """A sweep's bookkeeping: plan each trial, store each score, and keep the best. Ray Tune makes the decisions."""
 
-import hashlib
 import logging
 import time
 from typing import Any
@@ -17,7 +16,7 @@ from roadsight.evaluation.scores import show
 from roadsight.studies.experiment import BEST_FILE, CONFIRMATION_FILE, REPORT_FILE
 from roadsight.studies.space import Params, applied, label
 from roadsight.studies.sweep import Sweep
-from roadsight.studies.sweep_state import SweepResult, Trial
+from roadsight.studies.sweep_state import SweepResult, Trial, sweep_key
 from roadsight.training.config import override
 from roadsight.training.launch import Launcher, calibrate, prepare
 from roadsight.training.outputs import delete_own, write_own
@@ -35,8 +34,7 @@ class Search:
         self.sweep, self.out = sweep, out
         self._dataset, self._distributed, self._blocks = dataset, launcher.distributed, blocks
         baseline = plan_run(sweep.config({}), dataset, out, launcher.distributed, blocks)
-        decisive = baseline.name + sweep.model_dump_json(include={"space", "stopping", "search_seed"})
-        key = hashlib.sha256(decisive.encode()).hexdigest()[:16]
+        key = sweep_key(sweep, baseline.name)
         earlier = SweepResult.resume(out, key)
         trials = earlier.trials if earlier else ()
         launcher.expect([baseline] * sweep.trials)

@@ -1,5 +1,6 @@
 """A sweep's trials, as they are stored after every change. It is all that a resumed sweep needs."""
 
+import hashlib
 from typing import Any, Literal, Self
 
 from data_connectors.storage import Store
@@ -12,6 +13,11 @@ from roadsight.studies.sweep import Sweep
 from roadsight.tables import Table, Tabular
 
 MAX_SHOWN_TRIALS = 10
+
+
+def sweep_key(sweep: Sweep, baseline_run: str) -> str:
+    decisive = baseline_run + sweep.model_dump_json(include={"space", "stopping", "search_seed"})
+    return hashlib.sha256(decisive.encode()).hexdigest()[:16]
 
 
 class Trial(Frozen):
@@ -76,6 +82,9 @@ class SweepResult(Tabular, Stored):
         """The sweep with this key, if `out` has ever held it. Any other there is put aside."""
         present = cls.find(out)
         if present is None or present.key == key:
+            return present
+        # In 0.1.0, a baseline whose length was in epochs had another name than the first trial's run.
+        if present.trials and sweep_key(present.sweep, present.trials[0].run or "") == key:
             return present
         present.save(out.child(f"earlier/{present.key}"))
         return cls.find(out.child(f"earlier/{key}"))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -49,6 +50,24 @@ class ScheduleConfig(Frozen):
     final: float = Field(0.02, ge=0, le=1)  # a share of the peak rate
 
 
+class MlflowConfig(Frozen):
+    uri: str
+    experiment: str = Field("roadsight", min_length=1)
+
+    @field_validator("uri")
+    @classmethod
+    def _is_a_server_with_no_password(cls, uri: str) -> str:
+        parts = urlsplit(uri)
+        if parts.scheme not in ("http", "https") or not parts.netloc:
+            raise ValueError("expected a server's address, such as http://127.0.0.1:5000")
+        if "@" in parts.netloc:
+            raise ValueError(
+                "settings are stored with the model, so give credentials in MLFLOW_TRACKING_USERNAME and "
+                "MLFLOW_TRACKING_PASSWORD"
+            )
+        return uri
+
+
 class TrainConfig(Frozen):
     model: str = "roadsight-n"
     scale: Scale | None = None  # replaces the model's own
@@ -79,6 +98,7 @@ class TrainConfig(Frozen):
     schedule: ScheduleConfig = ScheduleConfig()
     augment: AugmentConfig = AugmentConfig()
     loss: LossConfig = LossConfig()
+    mlflow: MlflowConfig | None = None
 
     @property
     def model_name(self) -> str:

@@ -36,6 +36,7 @@ def finish(run: Run, train_step: TrainStep, state: TrainState, worker: Worker) -
         scores=scores,
         start=plan.start,
         unreadable=tuple(sorted({*state.unreadable, *scores.unreadable})),
+        threads=state.threads,
         worker_weights=tuple(digests),
         history=(*state.history, Point(step=state.step, values=curve_values(scores))),
     )

@@ -1,17 +1,13 @@
 """Turn settings and a dataset into a named run."""
 
-import functools
-import hashlib
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-import data_connectors
-import model_defs
+from data_connectors.contents import content_fingerprint
 from data_connectors.dataset import Boxes, Dataset, Record
 from data_connectors.input_config import InputConfig, fit_windows, measure_sizes, object_sizes, whole_frames
 from data_connectors.order import choose_sampler
@@ -24,7 +20,10 @@ from roadsight.documents import validate
 from roadsight.errors import RoadsightError
 from roadsight.inference.card import DataOrigin, DetectorConfig, StoredModel, read_model
 from roadsight.inference.shipped import model_store
+from roadsight.training import provenance
+from roadsight.training.callbacks.mlflow import require_mlflow
 from roadsight.training.config import TrainConfig
+from roadsight.training.identity import TRAINING_VERSION, run_name
 from roadsight.training.leak_check import without_leaks
 from roadsight.training.run import DistributedConfig, Run, RunPlan, Start
 
@@ -41,6 +40,8 @@ def plan_run(
     config: TrainConfig, dataset: Dataset, out: Store, distributed: DistributedConfig, blocks: BlockFile = NO_BLOCKS
 ) -> Run:
     spec = config.spec(blocks)
+    if config.mlflow:
+        require_mlflow()
     start = read_start(config.weights) if config.weights else None
     dataset, leaks = without_leaks(dataset, labelled_as_asked(dataset, config), config.labels.keep_leaks)
     records = dataset.split("train")
@@ -79,25 +80,28 @@ def plan_run(
         data=DataOrigin(
             address=dataset.store.address,
             format=dataset.format,
-            fingerprint=dataset.fingerprint(),
+            fingerprint=content_fingerprint(dataset),
             synthetic=dataset.synthetic,
             leaks=leaks,
         ),
         start=_dry_run(detector, blocks, start),
-        code=_code_fingerprint() + (blocks.digest if spec.user_blocks else ""),
+        blocks=blocks.digest if spec.user_blocks else None,
+        training_version=TRAINING_VERSION,
+        code=provenance.source_hash(),
+        commit=provenance.git_commit(),
+        versions=provenance.library_versions(),
     )
-    return _named(Run("", plan, dataset, out, blocks, start))
+    return named(Run("", plan, dataset, out, blocks, start))
 
 
 def reseeded(run: Run, seed: int) -> Run:
     """The same run on another seed. No automatic choice depends on the seed, so none is made again."""
     config = run.plan.config.model_copy(update={"seed": seed})
-    return _named(replace(run, plan=run.plan.model_copy(update={"config": config})))
+    return named(replace(run, plan=run.plan.model_copy(update={"config": config})))
 
 
-def _named(run: Run) -> Run:
-    decisive = run.plan.model_dump_json(exclude={"data": {"address"}, "config": {"weights"}})
-    return replace(run, name=hashlib.sha256(decisive.encode()).hexdigest()[:16])
+def named(run: Run) -> Run:
+    return replace(run, name=run_name(run.plan, run.dataset, run.out))
 
 
 def read_start(address: str) -> StoredModel:
@@ -173,16 +177,3 @@ def _anchors(
         ):
             return known
     return fit_anchors(sizes, spec.anchor_count, "kmeans++" if config.anchors == "auto" else config.anchors)
-
-
-@functools.cache
-def _code_fingerprint() -> str:
-    """Changes with any source that decides a run's weights or scores."""
-    platform = Path(__file__).parents[1]
-    folders = [Path(model_defs.__path__[0]), Path(data_connectors.__path__[0])]
-    folders += [platform / name for name in ("training", "evaluation", "inference")]
-    digest = hashlib.sha256()
-    for folder in folders:
-        for source in sorted(folder.rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()

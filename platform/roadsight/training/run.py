@@ -25,6 +25,7 @@ from roadsight.training.callbacks.base import Callback
 from roadsight.training.config import TrainConfig
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
+_SHA256_DIGITS = 64
 
 
 class DistributedConfig(Frozen):
@@ -53,7 +54,7 @@ class Start(Frozen):
 
 
 class RunPlan(Stored):
-    """All that decides a run's weights, with every automatic choice made. Its hash names the run."""
+    """All that decides a run's weights, with every automatic choice made. `identity` names the run from it."""
 
     FILE = "plan.json"
     VERSION = 2
@@ -67,7 +68,21 @@ class RunPlan(Stored):
     distributed: DistributedConfig = Field(alias="team")
     data: DataOrigin
     start: Start | None
+    blocks: str | None  # a digest of the user's file, if the model has blocks from it
+    training_version: int
+
+    # Provenance, which is no part of the name.
     code: str
+    commit: str | None
+    versions: dict[str, str]
+
+    @classmethod
+    def migrate(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
+        if version == 1:  # its `code` went on with the blocks' digest
+            code = str(content.get("code"))
+            added = {"blocks": code[_SHA256_DIGITS:] or None, "training_version": 1, "commit": None, "versions": {}}
+            return content | added | {"code": code[:_SHA256_DIGITS]}
+        return content
 
     @property
     def pixels_per_step(self) -> int:
@@ -144,6 +159,7 @@ class RunResult(Tabular, Stored):
     unreadable: tuple[str, ...]
     worker_weights: tuple[str, ...]  # a digest of each worker's parameters after the last step
     history: tuple[Point, ...]
+    threads: int | None = None  # of each worker; from version 2
 
     def tables(self) -> list[Table]:
         return self.scores.tables()
@@ -167,6 +183,7 @@ class Run:
     blocks: BlockFile
     start: StoredModel | None
     callbacks: Sequence[Callback] = ()  # the user's own
+    threads: int | None = None  # the most that a worker uses, to repeat another run's order of sums
 
     @functools.cached_property
     def store(self) -> Store:

@@ -18,6 +18,7 @@ from roadsight.training.batches import Batches
 from roadsight.training.calibration import planned_steps
 from roadsight.training.callbacks.base import Callback
 from roadsight.training.callbacks.checkpointer import Checkpointer
+from roadsight.training.callbacks.mlflow import MlflowLogger
 from roadsight.training.callbacks.progress import ProgressWriter
 from roadsight.training.callbacks.tensorboard import TensorBoardLogger
 from roadsight.training.finishing import finish
@@ -48,7 +49,8 @@ def training_steps(
 
 
 def _first_workers_callbacks(run: Run) -> list[Callback]:
-    return [TensorBoardLogger(), ProgressWriter(), Checkpointer(), *run.callbacks]
+    mlflow = [MlflowLogger(run.plan.config.mlflow)] if run.plan.config.mlflow else []
+    return [TensorBoardLogger(), ProgressWriter(), Checkpointer(), *mlflow, *run.callbacks]
 
 
 class Trainer:
@@ -58,7 +60,7 @@ class Trainer:
         """The run has `steps` in all, and this attempt pauses at step `until` if that is given."""
         self.run, self.worker, self.steps = run, worker, steps
         self.train_step = TrainStep(run, worker.device)
-        self.state = checkpoint.resume(run.store, self.train_step, worker.cpus)
+        self.state = checkpoint.resume(run.store, self.train_step, min(run.threads or worker.cpus, worker.cpus))
         self.last_step = min(max(until or steps, self.state.step + 1), steps)
         self._callbacks = callbacks
         self._steps_per_sync = _STEPS_PER_SYNC[worker.device.type]
