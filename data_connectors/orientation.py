@@ -30,7 +30,7 @@ def orientation(image: Image.Image, end: bytes) -> int:
         return 1  # Pillow turns a TIFF upright itself
     try:
         metadata = image.info | _late_metadata(end) if image.format == "PNG" else image.info
-        number = _holding(metadata).getexif().get(ExifTags.Base.Orientation)
+        number = _holding(metadata).getexif().get(ExifTags.Base.Orientation, 1)
     except PARSING_ERRORS:
         return 1  # as in a browser, unreadable metadata does not spoil the picture
     return int(number) if number in range(1, 9) else 1

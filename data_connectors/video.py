@@ -83,7 +83,7 @@ class DecoderProcess:
 
     def pixels(self, shape: tuple[int, ...], dtype: str) -> Pixels:
         """A copy of the frame that the process has just announced."""
-        if (self._shared.shape, self._shared.dtype) != (shape, dtype):
+        if (self._shared.shape, self._shared.dtype.str) != (shape, dtype):
             self._shared = np.ndarray(shape, dtype, mmap.mmap(self._shared_file.fileno(), 0))
         if self._shared.ndim == 2:
             return to_8_bits(self._shared)

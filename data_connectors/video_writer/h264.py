@@ -84,7 +84,7 @@ class Encoder:
 
     def _planes(self, pixels: Pixels) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         padded = cv2.copyMakeBorder(pixels, 0, self._padding[0], 0, self._padding[1], cv2.BORDER_REPLICATE)
-        planes = np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGB2YUV_I420))
+        planes = np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGB2YUV_I420), np.uint8)
         return planes[: len(padded)], planes[len(padded) :]
 
     def _blocks(self, luma: NDArray[np.uint8], chroma: NDArray[np.uint8]) -> list[NDArray[np.float32]]:

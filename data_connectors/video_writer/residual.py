@@ -15,7 +15,7 @@ _BASIS = np.array([[1, 1, 1, 1], [1, 0.5, -0.5, -1], [1, -1, -1, 1], [0.5, -1, 1
 _STEPS = 16 * np.tile([[13, 16], [16, 20]], (2, 2)).reshape(16, 1)
 _TO_PIXELS = (_STEPS * np.kron(_BASIS, _BASIS) / 64)[_ZIGZAG].astype(np.float32)
 _TO_LEVELS = np.linalg.inv(_TO_PIXELS)
-_HADAMARD = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]).astype(np.float32) / 2  # its own inverse
+_HADAMARD = np.kron([[1, 1], [1, -1]], [[0.5, 0.5], [0.5, -0.5]]).astype(np.float32)  # its own inverse
 _ROUNDING = 1 / 6  # well under a half, so that noise becomes zeros
 
 

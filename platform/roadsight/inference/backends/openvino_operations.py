@@ -74,7 +74,7 @@ OPERATIONS |= {
     "relu": ops.relu,
     "silu": lambda x, inplace: ops.swish(x),
     "mish": lambda x, inplace: ops.mish(x),
-    "leaky_relu": lambda x, negative_slope, inplace: ops.prelu(x, np.float32([negative_slope])),
+    "leaky_relu": lambda x, negative_slope, inplace: ops.prelu(x, np.array([negative_slope], np.float32)),
     "gelu": lambda x, approximate: ops.gelu(x, "erf" if approximate == "none" else approximate),
     "softmax": lambda x, dim: ops.softmax(x, dim),
     "mean": lambda x, dim: ops.reduce_mean(x, np.int64(dim)),
@@ -86,7 +86,7 @@ OPERATIONS |= {
     "cat": lambda parts, dim=0: ops.concat(list(parts), dim),
     "stack": lambda parts, dim=0: ops.concat([ops.unsqueeze(part, [dim]) for part in parts], dim),
     "narrow": lambda x, dim, start, length: ops.slice(x, [start], [start + length], [1], [dim]),
-    "permute": lambda x, *order: ops.transpose(x, np.int64(order)),
+    "permute": lambda x, *order: ops.transpose(x, np.array(order, np.int64)),
     "reshape": lambda x, *sizes: ops.reshape(x, _vector(sizes), special_zero=False),
     "arange": lambda end, **_: ops.range(np.int64(0), end, np.int64(1), ov.Type.f32),
 }
@@ -131,7 +131,9 @@ def max_pool2d(
 def interpolate(x: Node, scale_factor: float, mode: str, **_: Any) -> Node:
     assert mode == "nearest"
     rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return ops.interpolate(x, np.float32([scale_factor] * 2), mode, "scales", axes=np.int64([2, 3]), **rounding)
+    return ops.interpolate(
+        x, np.array([scale_factor] * 2, np.float32), mode, "scales", axes=np.array([2, 3], np.int64), **rounding
+    )
 
 
 @_operation
@@ -147,7 +149,7 @@ def grid_sample(x: Node, grid: Node, mode: str, padding_mode: str, align_corners
 
 @_operation
 def split(x: Node, sizes: Sequence[int], dim: int) -> list[Node]:
-    return ops.variadic_split(x, np.int64(dim), np.int64(sizes)).outputs()
+    return ops.variadic_split(x, np.int64(dim), np.array(sizes, np.int64)).outputs()
 
 
 @_operation
@@ -160,9 +162,9 @@ def getitem(x: Node, index: Sequence[Any]) -> Node:
     slices = [item if isinstance(item, slice) else slice(item if isinstance(item, int) else 0, None) for item in index]
     return ops.strided_slice(
         x,
-        np.int64([item.start or 0 for item in slices]),
-        np.int64([item.stop or 0 for item in slices]),
-        np.int64([item.step or 1 for item in slices]),
+        np.array([item.start or 0 for item in slices], np.int64),
+        np.array([item.stop or 0 for item in slices], np.int64),
+        np.array([item.step or 1 for item in slices], np.int64),
         begin_mask=[0] * len(index),
         end_mask=[int(item.stop is None) for item in slices],
         new_axis_mask=[int(item is None) for item in index],
@@ -175,14 +177,14 @@ def getitem(x: Node, index: Sequence[Any]) -> Node:
 def movedim(x: Node, source: int, destination: int) -> Node:
     order = list(range(_rank(x)))
     order.insert(destination % len(order), order.pop(source))
-    return ops.transpose(x, np.int64(order))
+    return ops.transpose(x, np.array(order, np.int64))
 
 
 @_operation
 def transpose(x: Node, first: int, second: int) -> Node:
     order = list(range(_rank(x)))
     order[first], order[second] = order[second], order[first]
-    return ops.transpose(x, np.int64(order))
+    return ops.transpose(x, np.array(order, np.int64))
 
 
 @_operation

@@ -31,7 +31,8 @@ class _Tracer(TorchFunctionMode):
         self.nodes: dict[Tensor, Any] = {}  # of each tensor that depends on the input; tensors hash by identity
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, arguments = kwargs or {}, []
+        kwargs = kwargs or {}
+        arguments: list[Any] = []
         result = func(*args, **kwargs)
         map_aggregate((args, kwargs), arguments.append)
         if not any(isinstance(argument, Tensor) and argument in self.nodes for argument in arguments):
