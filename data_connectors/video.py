@@ -14,7 +14,6 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -85,9 +84,7 @@ class DecoderProcess:
         """A copy of the frame that the process has just announced."""
         if (self._shared.shape, self._shared.dtype.str) != (shape, dtype):
             self._shared = np.ndarray(shape, dtype, mmap.mmap(self._shared_file.fileno(), 0))
-        if self._shared.ndim == 2:
-            return to_8_bits(self._shared)
-        return np.asarray(cv2.cvtColor(self._shared, cv2.COLOR_BGR2RGB))
+        return to_8_bits(self._shared) if self._shared.ndim == 2 else self._shared.copy()
 
 
 class VideoReader:

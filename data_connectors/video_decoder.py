@@ -26,6 +26,7 @@ ENVIRONMENT = {
     "OPENCV_FFMPEG_CAPTURE_OPTIONS": "format_whitelist;mov,avi,matroska,mpeg,mpegts,asf,flv,h264,hevc|fflags;+sortdts",
     "OPENCV_FFMPEG_LOGLEVEL": "32",  # down to notices, which is where concealed errors are
     "OPENCV_LOG_LEVEL": "SILENT",
+    "OPENCV_FOR_THREADS_NUM": "1",  # they would spin between frames; FFmpeg keeps its own
     "OPENBLAS_NUM_THREADS": "1",  # starting its threads would only delay the first frame
 }
 
@@ -40,6 +41,7 @@ class _Decoder:
     def __init__(self, parent: Connection, shared_file: int) -> None:
         self._parent, self._shared_file = parent, shared_file
         self._shared: NDArray[Any] = np.empty(0, np.uint8)
+        self._retrieved: NDArray[Any] | None = None
         self._log_read = 0
 
     def serve(self) -> None:
@@ -79,15 +81,20 @@ class _Decoder:
                 yield
 
     def _send_frame(self, video: cv2.VideoCapture, timeline: Timeline) -> None:
-        self._parent.recv()  # it is done with the frame before
-        is_whole, pixels = video.retrieve(self._shared if self._shared.size else None)
+        is_whole, pixels = video.retrieve(self._retrieved)
         if not is_whole:
             raise RuntimeError(f"frame {timeline.number} cannot be converted to RGB")
-        if pixels is not self._shared:
+        self._retrieved = pixels
+        self._parent.recv()  # it is done with the frame before
+        if (self._shared.shape, self._shared.dtype) != (pixels.shape, pixels.dtype):
             with open(self._shared_file, "r+b", closefd=False) as file:
                 file.seek(0)
-                file.write(pixels.data)
+                file.write(pixels.data)  # on a full disk this raises, where writing to the map would crash
             self._shared = np.ndarray(pixels.shape, pixels.dtype, mmap.mmap(self._shared_file, pixels.nbytes))
+        if pixels.ndim == 3:
+            cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=self._shared)
+        else:
+            self._shared[:] = pixels
         self._parent.send((timeline.number, timeline.seconds, pixels.shape, pixels.dtype.str))
 
     def _pass_log(self, timeline: Timeline, while_opening: bool = False) -> None:
