@@ -80,7 +80,12 @@ class RunPlan(Stored):
     def migrate(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
         if version == 1:  # its `code` went on with the blocks' digest
             code = str(content.get("code"))
-            added = {"blocks": code[_SHA256_DIGITS:] or None, "training_version": 1, "commit": None, "versions": {}}
+            added: dict[str, Any] = {
+                "blocks": code[_SHA256_DIGITS:] or None,
+                "training_version": 1,
+                "commit": None,
+                "versions": {},
+            }
             return content | added | {"code": code[:_SHA256_DIGITS]}
         return content
 
