@@ -21,7 +21,7 @@ _ACTIVATION_PASSES = 2  # in inference, where the norm is folded away
 def print_shares(rates: Mapping[str, tuple[str, float]], classes: int, size: tuple[int, int], training: bool) -> None:
     """`rates` has a model and its images a second for each row."""
     flops, bandwidth = measure_ceilings()
-    print(f"Share of the ceilings, {flops / 1e12:.0f} TFLOP/s and {bandwidth / 1e12:.2f} TB/s")
+    print(f"Fraction of the ceilings, {flops / 1e12:.0f} TFLOP/s and {bandwidth / 1e12:.2f} TB/s")
     for name, (model, images) in rates.items():
         spec = resolve(model)
         gflops, moved = (

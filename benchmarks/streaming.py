@@ -79,7 +79,7 @@ def large_frames(data: str, scratch: Path) -> None:
         large = roadsight.train(scratch / "4k", scratch / "large", steps=2 * SHORT)
     small = roadsight.train(data, scratch / "small", steps=SHORT)
     print(
-        f"4K frames: {sum(waits) / large.seconds:.1%} of {large.seconds:.1f} s went on waiting for or painting samples"
+        f"4K frames: {sum(waits) / large.seconds:.1%} of {large.seconds:.1f} s went on waiting for or rendering samples"
     )
     print(f"A step took {large.seconds / large.steps:.3f} s, and {small.seconds / small.steps:.3f} s on DATA itself")
 

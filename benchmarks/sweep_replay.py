@@ -19,7 +19,7 @@ RECORDED = Path(__file__).with_name("hit_uav_curves.json")
 
 
 def replay(curves, rungs, order, lanes):
-    """The best final AP, and the share of the steps that it took. A free lane starts the next trial in `order`."""
+    """The best final AP, and the fraction of the steps that it took. A free worker starts the next trial in `order`."""
     halving, waiting = Halving(len(rungs), Stopping().factor), list(reversed(order))
     arrivals = sorted((rungs[0], waiting.pop(), 0) for _ in range(lanes))
     best = steps = 0
@@ -36,7 +36,7 @@ def replay(curves, rungs, order, lanes):
 
 
 def replay_many(curves, rungs, lanes, orders):
-    """For each order, the AP lost against a full search, and the share of its steps. The baseline stays first."""
+    """For each order, the AP lost against a full search, and the fraction of its steps. The baseline stays first."""
     rng = np.random.default_rng(0)
     shuffled = ([0, *rng.permutation(np.arange(1, len(curves))).tolist()] for _ in range(orders))
     best, fractions = np.transpose([replay(curves, rungs, order, lanes) for order in shuffled])

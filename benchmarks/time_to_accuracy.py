@@ -1,6 +1,6 @@
 """python benchmarks/time_to_accuracy.py DATA PEER_PYTHON: `roadsight train` against Ultralytics, both from scratch.
 
-The peer trains first. Our default settings then get some shares of the time that its most accurate model took.
+The peer trains first. Our default settings then get some fractions of the time that its most accurate model took.
 """
 
 import argparse
@@ -47,7 +47,7 @@ if __name__ == "__main__":
     parser.add_argument("--peer-models", nargs="+", default=["yolo11n", "yolo26n"])
     parser.add_argument("--peer-epochs", type=int, default=8)
     parser.add_argument("--peer-batch", type=int, default=16)
-    parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 1.0])
+    parser.add_argument("--fractions", type=float, nargs="+", default=[0.1, 1.0])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, help="keeps our runs")
     options = parser.parse_args()

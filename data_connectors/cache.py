@@ -33,6 +33,7 @@ class Source(NamedTuple):
 
 
 def source_of(record: Record, scaling: Scaling) -> Source:
+    """Name the frame that a record gives under `scaling`: its file, version and scaled size."""
     scale = scaling.for_frame(record.width, record.height)
     return Source(record.key, record.version, scale, *scaled_size(record.width, record.height, scale))
 

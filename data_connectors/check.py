@@ -70,6 +70,7 @@ class Findings:
 
 
 def inspect_image(store: Store, key: str) -> Inspection:
+    """Decode one image, and return its signature or the reason that it cannot be decoded."""
     try:
         return Inspection(None, signature(decode(store.read(key))))
     except ImageError as error:
@@ -77,11 +78,13 @@ def inspect_image(store: Store, key: str) -> Inspection:
 
 
 def inspect_here(store: Store, keys: Sequence[str]) -> list[Inspection]:
+    """Inspect the images `keys` on this machine's threads."""
     with ThreadPoolExecutor() as pool:  # decoding releases the interpreter's lock
         return list(pool.map(partial(inspect_image, store), keys))
 
 
 def check(dataset: Dataset, inspect: Inspector = inspect_here) -> Findings:
+    """Gather a dataset's label problems, damaged images and leaks. `inspect` decodes the images."""
     keys = strings(dataset.columns.keys) if dataset.has_images else []
     inspections = inspect(dataset.store, keys) if keys else []
     damaged = [

@@ -19,9 +19,9 @@ from data_connectors.problems import Problem
 from data_connectors.records import Boxes, Mask, Texts
 
 _ROUNDING = 0.01  # pixels by which a box written as fractions may pass the edge unremarked
-_LONGEST_CLASS_NAME = 256
+MAX_CLASS_NAME_LENGTH = 256
 _SIZE_TOLERANCE = 0.01  # of a side, within which two sizes or shapes are the same
-_MIN_STATED_SIDE = 32  # anything smaller stands in for a size that the tool did not know
+MIN_STATED_SIDE = 32  # anything smaller stands in for a size that the tool did not know
 
 OUTSIDE = "box outside the image"
 
@@ -54,6 +54,7 @@ class CleanImage:
 
 
 def clean(files: Files, image: LabelledImage, normalised: bool) -> CleanImage:
+    """Parse one image's labels into boxes in pixels, noting each problem. `normalised` labels are fractions."""
     result = CleanImage(image.key, image.source, image.split, image.group, image.id)
     sheet = None
     try:
@@ -70,6 +71,7 @@ def clean(files: Files, image: LabelledImage, normalised: bool) -> CleanImage:
 
 
 def by_split(images: Sequence[CleanImage]) -> dict[str | None, list[CleanImage]]:
+    """Group images by the split that the data gives them, if any."""
     members = defaultdict(list)
     for image in images:
         members[image.split].append(image)
@@ -77,6 +79,7 @@ def by_split(images: Sequence[CleanImage]) -> dict[str | None, list[CleanImage]]
 
 
 def some_of(some: int, total: int, split: str | None) -> str:
+    """Phrase a count, as in "3 of 40 val images"."""
     return f"{some} of {total} {split or ''}".rstrip() + " images"
 
 
@@ -100,7 +103,7 @@ def _mismatch(image: CleanImage, sheet: Sheet[Any], stated: tuple[int, int], rea
     ends = np.array(corners).reshape(-1, 2) / (1 + _SIZE_TOLERANCE) - 1
     fits_real, fits_stated = (ends <= real).all(axis=1), (ends <= stated).all(axis=1)
     scale = real[0] / stated[0], real[1] / stated[1]
-    if min(stated) < _MIN_STATED_SIDE or np.allclose(scale, 1, atol=_SIZE_TOLERANCE):
+    if min(stated) < MIN_STATED_SIDE or np.allclose(scale, 1, atol=_SIZE_TOLERANCE):
         return Mismatch(stated, len(ends), 0, len(ends), None)
     is_same_shape = math.isclose(*scale, rel_tol=_SIZE_TOLERANCE + 1 / min(real))
     scaled = _with_boxes(replace(image, problems=[]), sheet, real, scale) if is_same_shape else None
@@ -111,6 +114,7 @@ def _mismatch(image: CleanImage, sheet: Sheet[Any], stated: tuple[int, int], rea
 
 @functools.lru_cache(maxsize=4096)  # which also makes the boxes of a class share one string
 def tidy_name(name: str) -> str:
+    """Strip a class name, and reduce each run of white space to one space."""
     return " ".join(name.split())
 
 
@@ -138,8 +142,8 @@ def _labels(
         try:
             if (label := sheet.parse(row)) is None:
                 continue
-            if not 0 < len(kind := class_key(label.name)) <= _LONGEST_CLASS_NAME:
-                raise LabelError(f"a class needs a name, of at most {_LONGEST_CLASS_NAME} characters")
+            if not 0 < len(kind := class_key(label.name)) <= MAX_CLASS_NAME_LENGTH:
+                raise LabelError(f"a class needs a name, of at most {MAX_CLASS_NAME_LENGTH} characters")
         except LabelError as error:
             problems.append(bad_label(error, sheet.where(row)))
             continue

@@ -12,24 +12,24 @@ from data_connectors.records import Columns, Indices, Texts, strings, texts
 from data_connectors.signatures import Signatures
 
 # Of the images. A larger family would leave too little to choose from, as all frames of a still camera would.
-_MAX_SCENE_FRACTION, _MAX_COPIES_FRACTION = 1 / 3, 1 / 2
+MAX_SCENE_FRACTION, MAX_COPIES_FRACTION = 1 / 3, 1 / 2
 
 
 def find_families(columns: Columns, signatures: Signatures) -> Indices:
     """For each image, the first row of its family."""
     rows = np.arange(len(columns))
-    named = _or_else(_by_name(strings(columns.keys)), rows, _MAX_COPIES_FRACTION)
+    named = _or_else(_by_name(strings(columns.keys)), rows, MAX_COPIES_FRACTION)
     if not (count := len(signatures.rows)):
         return named
     scenes = named
     for found, bits in candidates(signatures.hashes, in_every_orientation(signatures.hashes)):
         close = bits <= MAX_DIFFERENT_BITS
         scenes = joined(scenes, signatures.rows[close], signatures.rows[found[close] % count])
-    if np.bincount(scenes).max() <= _MAX_SCENE_FRACTION * len(rows):
+    if np.bincount(scenes).max() <= MAX_SCENE_FRACTION * len(rows):
         return scenes
     pairs = np.array(list(copy_pairs(columns, signatures, signatures)), np.int64).reshape(-1, 2)
-    copies = _or_else(joined(named, *pairs.T), named, _MAX_COPIES_FRACTION)
-    return _or_else(scenes, copies, _MAX_SCENE_FRACTION)
+    copies = _or_else(joined(named, *pairs.T), named, MAX_COPIES_FRACTION)
+    return _or_else(scenes, copies, MAX_SCENE_FRACTION)
 
 
 def _by_name(keys: list[str]) -> Indices:

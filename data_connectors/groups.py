@@ -16,7 +16,7 @@ from data_connectors.paths import file_name, fold, folder_of, path_parts
 GROUPS_FILE = "groups.csv"
 
 _HEADER = ["image", "group"]
-_MIN_FRAMES = 9  # a number with fewer values may be a camera or a tile
+MIN_FRAMES = 9  # a number with fewer values may be a camera or a tile
 _FRAME_WORD, _CLIP_WORD, _PART_WORD = (
     re.compile(f"(?<![a-z])(?:{words})[ _.-]*$", re.IGNORECASE)
     for words in (
@@ -25,7 +25,7 @@ _FRAME_WORD, _CLIP_WORD, _PART_WORD = (
         "cam|camera|view|tile|patch|slice|crop",
     )
 )
-_LONGEST_ROW = 2048
+MAX_ROW_LENGTH = 2048
 
 
 def listed_groups(files: Files, reading: Reading) -> dict[str, str]:
@@ -36,7 +36,7 @@ def listed_groups(files: Files, reading: Reading) -> dict[str, str]:
     separator = max(",;\t", key=header.count)
 
     def cells(line: str) -> list[str]:
-        rows = csv.reader([line[:_LONGEST_ROW]], delimiter=separator, skipinitialspace=True)
+        rows = csv.reader([line[:MAX_ROW_LENGTH]], delimiter=separator, skipinitialspace=True)
         return [cell.strip() for cell in next(rows)]
 
     headings = [heading.lower() for heading in cells(header)]
@@ -47,9 +47,9 @@ def listed_groups(files: Files, reading: Reading) -> dict[str, str]:
         row = dict(zip(headings, cells(line), strict=False))
         image, group = row.get("image", ""), row.get("group", "")
         path = "/".join(path_parts(image))
-        if not (image and group) or len(line) > _LONGEST_ROW:
+        if not (image and group) or len(line) > MAX_ROW_LENGTH:
             if any(row.values()):
-                cause = f"a row needs an image and a group, in at most {_LONGEST_ROW} characters"
+                cause = f"a row needs an image and a group, in at most {MAX_ROW_LENGTH} characters"
                 reading.refuse(LabelError(cause, f"{source}:{number}"))
         elif (key := files.find(image, path)) or not files.images:
             groups[key or path] = spellings.setdefault(fold(group), group)
@@ -59,6 +59,7 @@ def listed_groups(files: Files, reading: Reading) -> dict[str, str]:
 
 
 def groups_file(keys: Sequence[str], groups: Sequence[str]) -> bytes:
+    """Encode each image's group as the CSV file that a dataset may hold."""
     table = io.StringIO()
     csv.writer(table, lineterminator="\n").writerows([_HEADER, *zip(keys, groups, strict=True)])
     return table.getvalue().encode()
@@ -97,7 +98,7 @@ def _counting_places(names: Sequence[list[str]]) -> list[int]:
     varying = [place for place in numbers if variety[place] > 1]
     for earlier, place in reversed(list(pairwise([0, *varying]))):
         is_after_clip = earlier and _CLIP_WORD.search(words[earlier - 1])
-        is_frame = variety[place] >= _MIN_FRAMES or _FRAME_WORD.search("".join(words[:place])) or is_after_clip
+        is_frame = variety[place] >= MIN_FRAMES or _FRAME_WORD.search("".join(words[:place])) or is_after_clip
         if is_frame and not _PART_WORD.search(words[place - 1]):
             return [later for later in varying if later >= place]
     return varying[-1:] or list(numbers[-1:])

@@ -34,6 +34,7 @@ _TOO_LARGE = f"the image has more than {MAX_PIXELS:,} pixels"
 
 
 def is_image(key: str) -> bool:
+    """Whether a name has an image's suffix."""
     return key.lower().endswith(SUFFIXES)
 
 
@@ -70,10 +71,12 @@ def upright_size(content: bytes) -> tuple[int, int]:
 
 
 def scaled_size(width: int, height: int, factor: float) -> tuple[int, int]:
+    """The width and height after scaling by `factor`, each at least 1."""
     return max(round(width * factor), 1), max(round(height * factor), 1)
 
 
 def resize(pixels: Pixels, factor: float) -> Pixels:
+    """Scale a picture by `factor`. Shrinking averages over areas, so that small objects do not alias."""
     height, width = pixels.shape[:2]
     size = scaled_size(width, height, factor)
     if size == (width, height):
@@ -82,6 +85,7 @@ def resize(pixels: Pixels, factor: float) -> Pixels:
 
 
 def encode_jpeg(pixels: Pixels, comment: bytes = b"") -> bytes:
+    """Encode RGB pixels as a JPEG file, with an optional comment."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=92, comment=comment)
     return buffer.getvalue()

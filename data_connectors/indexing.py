@@ -46,6 +46,7 @@ def _without_cycle_collection() -> Iterator[None]:
 
 @_without_cycle_collection()
 def build_index(files: Files, format: str) -> Dataset:
+    """Read and clean all labels in `format`, and settle the dataset's classes, groups and splits."""
     reading, address = Reading(), files.store.address
     images, misfits = fit_to_sizes(list(_cleaned(files, format, reading)), address)
     reading.problems += [*chain.from_iterable(image.problems for image in images), *misfits]

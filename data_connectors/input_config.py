@@ -10,8 +10,8 @@ from data_connectors.records import Boxes, Columns, Record
 
 _GRID = 32  # sample sides are multiples of a network's largest stride
 SMALL_OBJECT = 16  # frames shrink until the smallest objects are about this many pixels across
-_SMALLEST_FRAME = 320
-_SMALLEST_WINDOW = 256
+MIN_FRAME = 320
+MIN_WINDOW = 256
 _ROOM_AROUND_OBJECTS = 1.5
 
 
@@ -47,6 +47,7 @@ class Sizes(BaseModel):
 
 
 def measure_sizes(records: Sequence[Record]) -> Sizes:
+    """Measure the frames and objects from which the input's scale is chosen."""
     columns = Columns.of(records)
     objects = _object_sizes(columns, Scaling())
     frame = np.quantile(columns.sizes.max(axis=1), 0.9)
@@ -54,6 +55,7 @@ def measure_sizes(records: Sequence[Record]) -> Sizes:
 
 
 def whole_frames(image_size: int) -> InputConfig:
+    """The input for training on whole frames, resized to a long side of `image_size`."""
     side = _on_grid(image_size)
     return InputConfig(scaling=Scaling(long_side=image_size), width=side, height=side, windows=False)
 
@@ -65,14 +67,14 @@ def fit_windows(records: Sequence[Record], image_size: int | None = None, window
     scaling = Scaling(long_side=image_size)
     if image_size is None:
         small = _smallest(_object_sizes(columns, scaling))
-        factor = max(SMALL_OBJECT / small, _SMALLEST_FRAME / frame.max())
+        factor = max(SMALL_OBJECT / small, MIN_FRAME / frame.max())
         scaling = Scaling(factor=round(factor, 3) if factor < 0.8 else 1.0)  # a slight shrink only blurs
     frame = frame * scaling.for_frame(*frame)
     if window is not None:
         return InputConfig(scaling=scaling, width=_on_grid(window), height=_on_grid(window), windows=True)
 
     large = _largest(_object_sizes(columns, scaling))
-    side = max(_ROOM_AROUND_OBJECTS * large, _SMALLEST_WINDOW)
+    side = max(_ROOM_AROUND_OBJECTS * large, MIN_WINDOW)
     if scaling.factor < 1 and large >= frame.min() / 2:
         # Objects fill the frame, so their size follows the frame's and not the camera's resolution.
         scaling = Scaling(long_side=round(frame.max()))

@@ -7,7 +7,7 @@ from data_connectors.records import Boxes, Columns, Indices, Record
 
 Keys = NDArray[np.float64]  # (n, 2)
 
-_MIN_IOU, _MIN_SHARED_FRACTION = 0.7, 0.8
+MIN_IOU, MIN_SHARED_FRACTION = 0.7, 0.8
 _KEY_TOLERANCE = 2e-3  # for boxes that were rounded to whole pixels
 
 
@@ -36,13 +36,13 @@ def same_layouts(keys: Keys, rows: Indices) -> Indices:
 def show_same_objects(record: Record, other: Record, orientation: int) -> bool:
     """Whether most boxes of both lie in the same places, once `other` is brought into that orientation."""
     counts = len(record.boxes), len(other.boxes)
-    needed = _MIN_SHARED_FRACTION * sum(counts) / 2
+    needed = MIN_SHARED_FRACTION * sum(counts) / 2
     if not 0 < needed <= min(counts):
         return False
     boxes, others = _fractions(record, 0)[:, None], _fractions(other, orientation)[None]
     overlap = (np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(boxes[..., :2], others[..., :2])).clip(0)
     shared = overlap.prod(axis=-1)
-    matches = shared >= _MIN_IOU * (_areas(boxes) + _areas(others) - shared)
+    matches = shared >= MIN_IOU * (_areas(boxes) + _areas(others) - shared)
     return bool(min(matches.any(axis=0).sum(), matches.any(axis=1).sum()) >= needed)
 
 

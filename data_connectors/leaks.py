@@ -20,9 +20,9 @@ from data_connectors.problems import Problem
 from data_connectors.records import Columns, strings, text
 from data_connectors.signatures import Signatures
 
-_MAX_GROUP_FRACTION = 0.8
+MAX_GROUP_FRACTION = 0.8
 MAX_BITS_OF_COPY = 24
-_MAX_BITS_OF_MIRROR = 10  # whatever the labels say: no still camera gives a mirrored frame
+MAX_BITS_OF_MIRROR = 10  # whatever the labels say: no still camera gives a mirrored frame
 
 
 class Twins(NamedTuple):
@@ -47,22 +47,23 @@ class Leaks(NamedTuple):
             detail = f"in {pair.split}, and like {pair.other_key} in {pair.other_split}"
             yield Problem("near-identical images", pair.key, detail)
         for group, counts in self.groups.items():
-            fractions = ", ".join(f"{count} in {split}" for split, count in sorted(counts.items()))
-            yield Problem("group in two splits", group, f"{fractions}; if they show one scene, scores will be too high")
+            parts = ", ".join(f"{count} in {split}" for split, count in sorted(counts.items()))
+            yield Problem("group in two splits", group, f"{parts}; if they show one scene, scores will be too high")
 
 
 def find_leaks(columns: Columns, signatures: Signatures) -> Leaks:
+    """Find the copies, near-identical images and groups that lie in more than one split."""
+
     def twins(row: int, other: int) -> Twins:
         return Twins(*(text(column.item(each)) for each in (row, other) for column in (columns.keys, columns.splits)))
 
     training, held_out = columns.splits == b"train", np.isin(columns.splits, [b"val", b"test"])
     copies = dict(_named_copies(columns))
     copies |= copy_pairs(columns, signatures.among(training), signatures.among(held_out))
-    alike = [
-        twins(row, other)
-        for earlier, later in combinations((b"train", b"val", b"test"), 2)
-        for row, other in _alike(*(signatures.among(columns.splits == split) for split in (later, earlier)))
-    ]
+    alike = []
+    for earlier, later in combinations((b"train", b"val", b"test"), 2):
+        pairs = _alike(signatures.among(columns.splits == later), signatures.among(columns.splits == earlier))
+        alike += [twins(row, other) for row, other in pairs]
     return Leaks([twins(*pair) for pair in sorted(copies.items())], alike, _straddling_groups(columns))
 
 
@@ -91,7 +92,7 @@ def copy_pairs(columns: Columns, wanted: Signatures, among: Signatures) -> Itera
             row, other = wanted.rows.item(place), among.rows.item(others[place])
             orientation = int(bits[:, place].argmin())
             is_exact = (wanted.digests[place] == among.digests[others[place]]).all()
-            is_mirrored = orientation and bits[orientation, place] <= _MAX_BITS_OF_MIRROR
+            is_mirrored = orientation and bits[orientation, place] <= MAX_BITS_OF_MIRROR
             if is_exact or is_mirrored or show_same_objects(columns.record(row), columns.record(other), orientation):
                 yield row, other
 
@@ -116,5 +117,5 @@ def _straddling_groups(columns: Columns) -> dict[str, Counter[str]]:
         if split != "unlisted":
             splits[group][split] += 1
     # Where nearly all names are one series, they say nothing of scenes.
-    most = _MAX_GROUP_FRACTION * sum(counts.total() for counts in splits.values())
+    most = MAX_GROUP_FRACTION * sum(counts.total() for counts in splits.values())
     return {group: counts for group, counts in splits.items() if len(counts) > 1 and counts.total() <= most}

@@ -42,6 +42,7 @@ def in_every_orientation(hashes: Hashes) -> Hashes:
 
 
 def different_bits(hashes: Hashes, others: Hashes) -> Indices:
+    """The Hamming distances between two arrays of hashes, which are broadcast."""
     return np.bitwise_count((hashes ^ others).view(np.uint64)).sum(axis=-1, dtype=np.int64)
 
 

@@ -1,4 +1,4 @@
-"""Join a stream to a cache: designs come with their frames, which were asked for well before."""
+"""Join a stream to a cache: each batch's parameters come with its frames, which were asked for well before."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
 def with_frames[Frame](
     stream: SampleStream, cache: FrameCache[Frame], batches: Iterable[range], length: int
 ) -> Iterator[tuple[AugmentParams, list[Future[Frame | None]]]]:
+    """Yield each batch's augmentation parameters and frames, while later frames are asked for ahead."""
     asked = 0
     for positions in batches:
         params = stream.draw_params(positions, length)
@@ -33,6 +34,7 @@ def with_frames[Frame](
 
 
 def outcome[Frame](params: AugmentParams, frames: list[Frame | None]) -> Outcome:
+    """A batch's labels, less those of frames that could not be read, and those frames' names."""
     readable = [frame is not None for frame in frames]
     unreadable = [source.key for source, is_read in zip(params.sources, readable, strict=True) if not is_read]
     return Outcome(params.labels(readable) if unreadable else params.all_labels, unreadable)

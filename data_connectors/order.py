@@ -16,7 +16,7 @@ from data_connectors.cache import MEMORY_BYTES, source_of
 from data_connectors.dataset import Record
 from data_connectors.input_config import InputConfig
 
-_SMALLEST_POOL, _LARGEST_POOL = 4, 64
+MIN_POOL, MAX_POOL = 4, 64
 _POOL_BYTES = MEMORY_BYTES // 4
 MAX_SAMPLES_PER_IMAGE = 32
 _SHOWN_FRACTION = 0.25  # of a large frame's area, each time that it is decoded
@@ -26,7 +26,7 @@ _MEASURED_RECORDS = 1000
 class SamplerConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    pool: PositiveInt = _LARGEST_POOL
+    pool: PositiveInt = MAX_POOL
     samples_per_image: PositiveInt = 1  # cut before the pool moves on by one image
 
 
@@ -36,7 +36,7 @@ def choose_sampler(records: Sequence[Record], input_config: InputConfig, samples
     frame_bytes = np.mean([source_of(records[index], input_config.scaling).bytes for index in some])
     if frame_bytes * len(records) <= MEMORY_BYTES:
         return SamplerConfig()
-    pool = int(np.clip(_POOL_BYTES // frame_bytes, _SMALLEST_POOL, _LARGEST_POOL))
+    pool = int(np.clip(_POOL_BYTES // frame_bytes, MIN_POOL, MAX_POOL))
     windows = min(
         int(_SHOWN_FRACTION * frame_bytes / (3 * input_config.width * input_config.height)), MAX_SAMPLES_PER_IMAGE
     )

@@ -37,10 +37,12 @@ def orientation(image: Image.Image, end: bytes) -> int:
 
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    """The width and height once an EXIF orientation is applied."""
     return (size[1], size[0]) if orientation in _QUARTER_TURNS else size
 
 
 def upright(pixels: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
+    """Apply an EXIF orientation to the pixels."""
     if orientation in _QUARTER_TURNS:
         pixels = np.asarray(cv2.transpose(pixels))
     if orientation in _FLIP_CODES:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from data_connectors.paths import file_name, folder_of, without_layout, without_suffix
 
-_MAX_COPIES = 32  # more images with one name and a suffix are the frames of a video
+MAX_COPIES = 32  # more images with one name and a suffix are the frames of a video
 
 _CHANGE = (
     r"(?:aug(?:ment(?:ed|ation)?)?|(?:[hv]|horizontal_?|vertical_?)?flip(?:ped|lr|ud|_?[hv])?|mirror(?:ed)?"
@@ -34,7 +34,7 @@ def original_names(names: Sequence[str]) -> list[str]:
     known = set(names)
     found = {name: _extended(_without_changes(name, known), known) for name in known}
     copies = Counter(found.values())
-    return [found[name] if copies[found[name]] <= _MAX_COPIES else name for name in names]
+    return [found[name] if copies[found[name]] <= MAX_COPIES else name for name in names]
 
 
 def _without_changes(path: str, known: set[str]) -> str:

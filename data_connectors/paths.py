@@ -61,7 +61,7 @@ def tails(path: str) -> list[str]:
 
 
 def swap_folder(key: str, old: str, new: str) -> str:
-    """`key` with its last folder called `old` renamed, or unchanged if it has none."""
+    """Rename the last folder called `old` in `key` to `new`. A key with no such folder is unchanged."""
     parts, old = key.split("/"), old.casefold()
     for place in reversed(range(len(parts) - 1)):
         if parts[place].casefold() == old:
@@ -83,6 +83,7 @@ def own_folders(keys: Collection[str]) -> dict[str, list[str]]:
 
 
 def split_name(word: str) -> str | None:
+    """The split that a word such as `valid` stands for, if any."""
     return _SPLIT_WORDS.get(word.casefold())
 
 

@@ -15,6 +15,7 @@ _UNREADABLE_FRACTION = 0.05
 
 
 def too_many_unreadable(unreadable: int, images: int) -> bool:
+    """Whether so many of the images are damaged that work must stop."""
     return unreadable > max(_UNREADABLE_FRACTION * images, 1) or unreadable == images
 
 

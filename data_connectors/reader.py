@@ -39,6 +39,7 @@ def read_labels(address: Address, format: str | None = None) -> Dataset:
 
 
 def require_sound_labels(dataset: Dataset) -> None:
+    """Refuse a dataset that has a fatal problem, and name the first."""
     if faults := dataset.problems.fatal:
         first = dataset.problems[0]
         others = f" (and {faults - 1} more, which `roadsight data check` lists)" if faults > 1 else ""

@@ -153,12 +153,15 @@ def starts_of(counts: Sequence[int] | NDArray[Any]) -> Indices:
 
 # A file name that is not UTF-8 reaches Python with lone surrogates, which must survive the trip.
 def texts(values: Iterable[str]) -> Texts:
+    """Pack strings into an array of UTF-8 bytes."""
     return np.array([value.encode(errors="surrogatepass") for value in values], np.bytes_)
 
 
 def text(value: bytes) -> str:
+    """Decode one item of `texts`."""
     return value.decode(errors="surrogatepass")
 
 
 def strings(column: Texts) -> list[str]:
+    """Decode a whole column of `texts`."""
     return [text(value) for value in column.tolist()]

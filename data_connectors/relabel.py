@@ -64,7 +64,7 @@ class LabelConfig(BaseModel):
 
 
 def require_classes(dataset: Dataset, config: LabelConfig) -> None:
-    """`relabel` passes over classes that the data lacks, as it must to score other data. Elsewhere they are typos."""
+    """Refuse settings that name a class which the data lacks. `relabel` passes over those, to score other data."""
     for name in config.named_classes:
         if dataset.spelling(name) is None:
             raise DataError(f"{dataset.store.address} has no class '{name}'; it has {', '.join(dataset.classes)}")

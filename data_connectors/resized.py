@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from data_connectors.cleaning import OUTSIDE, CleanImage, Mismatch, by_split, some_of
 from data_connectors.problems import Problem, too_many_unreadable
 
-_MAX_STRAY_FRACTION = 0.02  # of the boxes, which may pass the edge of the image that they were drawn on
-_MIN_BOXES_TO_TELL = 20  # so many do not all lie in one corner by chance
-_MAX_OUTSIDE_FRACTION, _MIN_BOXES_OUTSIDE = 0.1, 5
+MAX_STRAY_FRACTION = 0.02  # of the boxes, which may pass the edge of the image that they were drawn on
+MIN_BOXES_TO_TELL = 20  # so many do not all lie in one corner by chance
+MAX_OUTSIDE_FRACTION, MIN_BOXES_OUTSIDE = 0.1, 5
 
 
 def fit_to_sizes(images: Sequence[CleanImage], address: str) -> tuple[list[CleanImage], list[Problem]]:
@@ -52,19 +52,19 @@ def fit_to_sizes(images: Sequence[CleanImage], address: str) -> tuple[list[Clean
 def _frame_of_boxes(mismatches: Sequence[Mismatch], real: tuple[int, int] | None) -> tuple[int, int] | None:
     """The size that the boxes count in, if they show it."""
     stated, boxes = mismatches[0].stated, sum(item.boxes for item in mismatches)
-    passes_real = sum(item.beyond_real for item in mismatches) > _MAX_STRAY_FRACTION * boxes
-    passes_stated = sum(item.beyond_stated for item in mismatches) > _MAX_STRAY_FRACTION * boxes
+    passes_real = sum(item.beyond_real for item in mismatches) > MAX_STRAY_FRACTION * boxes
+    passes_stated = sum(item.beyond_stated for item in mismatches) > MAX_STRAY_FRACTION * boxes
     if passes_real or passes_stated or not boxes:
         return None if passes_real and passes_stated else stated if passes_real else real
     if real and stated[0] <= real[0] and stated[1] <= real[1]:
         return stated  # the labels agree with themselves, and leave the added part of the image empty
-    return real if boxes >= _MIN_BOXES_TO_TELL else None
+    return real if boxes >= MIN_BOXES_TO_TELL else None
 
 
 def _lost_boxes(images: Sequence[CleanImage]) -> str | None:
     """Where labels state no size, only the boxes that miss their images show that these were shrunk."""
     outside = [problem for image in images for problem in image.problems if problem.kind == OUTSIDE]
     total = len(outside) + sum(len(image.names) for image in images)
-    if len(outside) < max(_MIN_BOXES_OUTSIDE, _MAX_OUTSIDE_FRACTION * total):
+    if len(outside) < max(MIN_BOXES_OUTSIDE, MAX_OUTSIDE_FRACTION * total):
         return None
     return f"{len(outside)} of {total} boxes lie outside their images, as after a resize, such as {outside[0].where}"

@@ -19,8 +19,8 @@ from data_connectors.storage.node_cache import read_cached
 # Training does not wait for more than this to be fetched and decoded.
 MAX_IMAGES_SIGNED, MAX_BYTES_SIGNED = 20_000, 1 << 30
 
-_MIN_IMAGES_ANNOUNCED = 2000
-_MAX_THREADS = 8  # each holds a decoded frame
+MIN_IMAGES_ANNOUNCED = 2000
+MAX_THREADS = 8  # each holds a decoded frame
 
 _log = logging.getLogger("roadsight.data")
 
@@ -52,15 +52,16 @@ def signatures_of(store: Store, columns: Columns) -> Signatures:
     cache = SignatureCache(store)
     known = cache.load()
     if missing := [file for file in files if file not in known]:
-        if len(missing) >= _MIN_IMAGES_ANNOUNCED:
+        if len(missing) >= MIN_IMAGES_ANNOUNCED:
             _log.info("Comparing %d images, to keep copies out of different splits. This is done once", len(missing))
-        with ThreadPoolExecutor(_MAX_THREADS) as pool:  # decoding releases the interpreter's lock
+        with ThreadPoolExecutor(MAX_THREADS) as pool:  # decoding releases the interpreter's lock
             known |= zip(missing, pool.map(lambda file: sign(store, *file), missing), strict=True)
         cache.save({file: known[file] for file in files})
     return Signatures.of(rows, [known[file] for file in files])
 
 
 def sign(store: Store, key: str, version: str) -> bytes:
+    """Compute an image's signature. It is empty if the image has none, or cannot be decoded."""
     try:
         return signature(decode(read_cached(store, key, version))) or b""
     except ImageError:

@@ -18,8 +18,8 @@ DEFAULT_RATIO = (8, 2, 0)
 
 _LEEWAY = 1.25
 # Some sets are in order of class. A sequence is cut into more pieces, each with a stretch held out, until every
-# class that is not rare has about its share.
-_PIECES, _SHORTEST_PIECE, MIN_TO_BALANCE = (1, 4, 16, 64), 100, 50
+# class that is not rare has about its fraction.
+_PIECES, MIN_PIECE_LENGTH, MIN_TO_BALANCE = (1, 4, 16, 64), 100, 50
 
 
 def with_splits(
@@ -103,7 +103,7 @@ def _in_frame_order(columns: Columns, group: Indices) -> Indices:
 
 
 def _cut(frames: Indices, pieces: int) -> list[Indices]:
-    return np.array_split(frames, max(min(pieces, len(frames) // _SHORTEST_PIECE), 1))
+    return np.array_split(frames, max(min(pieces, len(frames) // MIN_PIECE_LENGTH), 1))
 
 
 def _stretch(frames: Indices, fraction: float, seed: int) -> Indices:

@@ -12,7 +12,10 @@ MARKER = "roadsight-unfinished.txt"
 
 @contextmanager
 def unfinished(store: Store, job: str) -> Iterator[None]:
-    """`job` names what is written. Only the same job may go on where one was stopped, as it writes the same files."""
+    """Mark a folder as unfinished for the length of the block.
+
+    `job` names what is written. Only the same job may go on where one was stopped, as it writes the same files.
+    """
     content = f"roadsight has not finished writing this dataset. Run the same command again.\n{job}\n".encode()
     is_resumed = store.exists(MARKER)
     if is_resumed and store.read(MARKER) != content:

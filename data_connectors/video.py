@@ -32,6 +32,7 @@ class Frame(NamedTuple):
 
 
 def is_video(key: str) -> bool:
+    """Whether a name has a video's suffix."""
     return key.lower().endswith(VIDEO_SUFFIXES)
 
 

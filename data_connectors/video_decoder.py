@@ -33,7 +33,7 @@ ENVIRONMENT = {
 _LOG_LINE = re.compile(r"\[OPENCV:FFMPEG:(\d+)\] ([ -Z\\-~][ -~]*)")
 _USUAL_RATE = 25.0  # for a video that states none
 _UNKNOWN_LENGTH = 1 << 30  # what an AVI states if it was written to a pipe
-_MAX_FAILED_READS = 1000  # in a row: OpenCV answers the same for a damaged frame as for the end
+MAX_FAILED_READS = 1000  # in a row: OpenCV answers the same for a damaged frame as for the end
 _GREY_16 = int.from_bytes(b"Y1\0\x10", "little")
 
 
@@ -71,7 +71,7 @@ class _Decoder:
 
     def _grabbed(self, video: cv2.VideoCapture, timeline: Timeline) -> Iterator[None]:
         failures = 0
-        while failures < _MAX_FAILED_READS and not timeline.is_lost:
+        while failures < MAX_FAILED_READS and not timeline.is_lost:
             is_grabbed = video.grab()
             self._pass_log(timeline)
             failures = 0 if is_grabbed else failures + 1

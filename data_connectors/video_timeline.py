@@ -19,11 +19,11 @@ _HARMLESS_AT_START = re.compile(
     "|[Mm]issing reference|reference picture missing|Could not find ref|frame RPS|undecodable NALU|first frame is no"
 )
 _START_FRAMES = 16
-_MAX_LEAD = 64  # frames by which a report may precede its place, for the decoder's threads and reordering
-_MAX_PROBED = 300  # frames that FFmpeg may read ahead as it opens a file
-_MAX_SMEARED = 300  # frames to wait for a keyframe after a loss; some streams renew the picture without any
-_MAX_UNEVEN_FRACTION = 0.02  # of the intervals, for a rate to count as constant
-_MAX_SECONDS_BACK = 1  # more is a new clock, as where two recordings were joined
+MAX_LEAD = 64  # frames by which a report may precede its place, for the decoder's threads and reordering
+MAX_PROBED = 300  # frames that FFmpeg may read ahead as it opens a file
+MAX_SMEARED = 300  # frames to wait for a keyframe after a loss; some streams renew the picture without any
+MAX_UNEVEN_FRACTION = 0.02  # of the intervals, for a rate to count as constant
+MAX_SECONDS_BACK = 1  # more is a new clock, as where two recordings were joined
 
 
 class Timeline:
@@ -44,7 +44,7 @@ class Timeline:
         is_harmless = _HARMLESS.search(message) or (
             self._decoded < _START_FRAMES and _HARMLESS_AT_START.search(message)
         )
-        until = _MAX_PROBED if while_opening else self._decoded + _MAX_LEAD
+        until = MAX_PROBED if while_opening else self._decoded + MAX_LEAD
         is_error = level <= _ERROR_LEVEL or message.startswith("concealing")
         if _CUT_SHORT.search(message):
             self._is_cut_short = True
@@ -66,18 +66,18 @@ class Timeline:
             seconds = self.seconds + 1 / self._rate
         elif seconds <= self.seconds and is_damaged:
             return False
-        elif seconds < self.seconds - _MAX_SECONDS_BACK:
+        elif seconds < self.seconds - MAX_SECONDS_BACK:
             self._offset += self.seconds + 1 / self._rate - seconds
             seconds = timestamp + self._offset
 
         steps = round((seconds - self.seconds) * self._rate)
         if steps > 1 and is_suspect:
             self._note_damage("a packet is corrupt")
-            if self._uneven > _MAX_UNEVEN_FRACTION * self._decoded:
+            if self._uneven > MAX_UNEVEN_FRACTION * self._decoded:
                 self.is_lost = True
                 return False
-            self._damaged_until = max(self._damaged_until, self._decoded + _MAX_LEAD)
-            self._smeared_until = self._decoded + _MAX_SMEARED
+            self._damaged_until = max(self._damaged_until, self._decoded + MAX_LEAD)
+            self._smeared_until = self._decoded + MAX_SMEARED
             self.number += steps - 1
         elif steps != 1:
             self._uneven += 1

@@ -39,7 +39,7 @@ def published_anchors(spec: ModelSpec) -> list[tuple[float, float]]:
 
 
 def covered_fraction(sizes: Sizes, anchors: Sizes, max_ratio: float) -> float:
-    """The share of boxes that at least one anchor would learn: the best possible recall."""
+    """The fraction of boxes that at least one anchor would learn: the best possible recall."""
     ratio = sizes[:, None] / anchors
     return float((np.maximum(ratio, 1 / ratio).max(axis=2).min(axis=1) < max_ratio).mean())
 

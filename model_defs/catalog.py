@@ -41,7 +41,7 @@ MODELS: dict[str, ModelSpec] = {
 
 
 def resolve(name: str, user_blocks: Collection[str] = ()) -> ModelSpec:
-    """`user_blocks` are the names of the user's own blocks, which count as changes."""
+    """Turn a name such as yolov5s+p2 into a spec. Its changes may include the names in `user_blocks`."""
     model, *changes = (part.strip().lower() for part in name.split("+"))
     if model not in MODELS:
         raise ModelError(f"unknown model '{model}'.{_suggestion(model, MODELS)} `roadsight models` lists them all")

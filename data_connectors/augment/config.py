@@ -12,9 +12,9 @@ class AugmentConfig(BaseModel):
 
     mosaic: Literal["none", "mosaic", "flip-mosaic"] = "mosaic"
     mosaic_chance: Fraction = 0.8
-    mosaic_until: Fraction = 1.0  # the share of the run after which Mosaic and mixup stop
+    mosaic_until: Fraction = 1.0  # the fraction of the run after which Mosaic and mixup stop
     flip_mosaic_scope: Literal["tile", "whole"] = "tile"
-    flip_mosaic_noise: Fraction = 0.02  # the largest standard deviation, as a share of full brightness
+    flip_mosaic_noise: Fraction = 0.02  # the largest standard deviation, as a fraction of full brightness
     mixup: Fraction = 0.0  # the chance that a second sample is blended in
 
     near_objects: Fraction = 0.85  # the chance that a window is placed on an object

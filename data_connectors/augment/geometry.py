@@ -17,7 +17,7 @@ Whole = NDArray[np.int64]
 
 LAYERS, TILES = 2, 4
 
-# Less of an object than this is neither taught as an object nor as background.
+# Less of an object than this is learnt neither as an object nor as background.
 MIN_VISIBLE_FRACTION = 0.4
 MIN_SIDE = 2.0
 _IS_FAR = np.array([(0, 0), (1, 0), (0, 1), (1, 1)], dtype=bool)  # which tiles lie right of the joint, and below it

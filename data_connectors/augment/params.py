@@ -1,4 +1,4 @@
-"""Every random choice for a batch. It holds no pixels, so a CPU or a GPU can paint it."""
+"""Every random choice for a batch. It holds no pixels, so a CPU or a GPU can render it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class AugmentParams(NamedTuple):
     inverses: Floats  # the 2x3 matrix from a pixel of the sample to one of the source, counted from pixel centres
 
     # One entry for each sample.
-    mixes: Floats  # the second layer's share
+    mixes: Floats  # the second layer's fraction
     colours: Floats
     noises: Floats  # standard deviations, in levels of 255
     seeds: Whole

@@ -1,4 +1,4 @@
-"""Paint designs on the CPU."""
+"""Render a batch from its augmentation parameters, on the CPU."""
 
 from collections.abc import Sequence
 

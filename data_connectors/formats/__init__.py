@@ -34,6 +34,7 @@ _DESCRIBED_BY = {"yaml": ["yolo"], "yml": ["yolo"], "json": ["coco"], "mat": ["b
 
 
 def recognise(files: Files) -> str:
+    """Name the one format that the files are in, or say why there is none."""
     address = files.store.address
     if files.description:
         suffix = files.description.rpartition(".")[2].lower()

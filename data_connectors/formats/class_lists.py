@@ -10,6 +10,7 @@ Names = dict[float, str]
 
 
 def has_blank_line(lines: Sequence[Line]) -> bool:
+    """Whether the numbered lines skip a number, which means that a blank line was left out."""
     return bool(lines) and lines[-1][0] > len(lines)
 
 

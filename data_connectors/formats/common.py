@@ -71,10 +71,13 @@ class Reading:
 
 
 def bad_label(error: LabelError, where: str) -> Problem:
+    """Turn an error into a fatal problem, at the error's own place or else at `where`."""
     return Problem("bad label", error.where or where, error.cause, fatal=True)
 
 
 def text_sheet(key: str, lines: Iterable[Line], parse: Callable[[list[str]], Label | None]) -> Sheet[Line]:
+    """Wrap the lines of a text file as labels. `parse` takes one line's fields."""
+
     def parse_line(line: Line) -> Label | None:
         values = fields(line[1])
         return parse(values) if values else None
@@ -92,6 +95,7 @@ def fields(line: str) -> list[str]:
 
 
 def numbers(values: Sequence[str]) -> list[float]:
+    """Parse finite numbers, and name the first value that is none."""
     try:
         parsed = list(map(float, values))
         if math.isfinite(sum(parsed)):
@@ -113,6 +117,7 @@ def number(value: str) -> float:
 
 
 def whole_number(value: str) -> int:
+    """Parse a whole number, which may be written as 3.0."""
     parsed = number(value)
     if not parsed.is_integer():
         raise LabelError(f"'{value[:40]}' is not a whole number")
@@ -120,11 +125,13 @@ def whole_number(value: str) -> int:
 
 
 def corners(values: Sequence[str]) -> Box:
+    """Parse x1, y1, x2, y2."""
     x1, y1, x2, y2 = numbers(values)
     return x1, y1, x2, y2
 
 
 def corner_and_size(values: Sequence[float]) -> Box:
+    """Turn x, y, width, height into corners."""
     x, y, width, height = values
     return x, y, x + width, y + height
 

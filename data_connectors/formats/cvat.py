@@ -36,7 +36,7 @@ _SHAPES_WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
 class _Sighting(NamedTuple):
-    """A track in one frame: `share` of the way from one of its shapes to the next."""
+    """A track in one frame: `fraction` of the way from one of its shapes to the next."""
 
     track: Element
     shape: Element

@@ -7,7 +7,7 @@ from data_connectors.errors import LabelError
 from data_connectors.formats.files import Files
 from data_connectors.paths import fold, folder_of, path_parts, split_of_folder, stem, tails
 
-_LONGEST_NAME = 1024
+MAX_NAME_LENGTH = 1024
 
 
 class ImageFinder:
@@ -15,12 +15,12 @@ class ImageFinder:
 
     def __init__(self, files: Files, source: str, names: Iterable[str]) -> None:
         self._source = source
-        self._named = Counter(tail for name in set(names) for tail in tails(fold(name[:_LONGEST_NAME])))
+        self._named = Counter(tail for name in set(names) for tail in tails(fold(name[:MAX_NAME_LENGTH])))
         self._by_tail = files.images_by_tail(files.nearest_image_folder(source))
 
     def key(self, name: str, split: str | None) -> str:
         """The image's key; for one that is missing, a harmless form of its name."""
-        if len(name) > _LONGEST_NAME or "\0" in name or not path_parts(name):
+        if len(name) > MAX_NAME_LENGTH or "\0" in name or not path_parts(name):
             raise LabelError(f"{name[:40]!r} cannot be the name of an image")
         plain = "/".join(path_parts(name))
         beside = folder_of(self._source) + plain

@@ -37,6 +37,7 @@ def pair_up(
 
 
 def text_label_file(files: Files, image: str) -> str | None:
+    """Find an image's .txt file, in a `labels` folder or beside it."""
     beside = f"{without_suffix(image)}.txt"
     return files.find(swap_folder(beside, "images", "labels"), beside, swap_folder(beside, "JPEGImages", "labels"))
 

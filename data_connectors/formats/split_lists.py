@@ -124,7 +124,8 @@ class SplitLists:
 
     def _resolved(self, listing: str, split: str, lines: Sequence[Line]) -> Iterator[list[str]]:
         scope = self._files.nearest_image_folder(listing)
-        uses = Counter(tail for name in {name for _, name in lines} for tail in tails(fold(name))[1:])
+        names = {name for _, name in lines}
+        uses = Counter(tail for name in names for tail in tails(fold(name))[1:])
         for _, line in lines:
             # A line may name the image and then more, or a video's folder.
             paths = dict.fromkeys((line, _FIELD_END.split(line, maxsplit=1)[0].strip('"')))
@@ -138,15 +139,20 @@ class SplitLists:
 
     def _by_end(self, path: str, split: str, scope: str, uses: Counter[str]) -> list[str]:
         """The images with the longest end of a path, which may be another machine's, with any suffix or none."""
-        by_tail, own_split = self._files.images_by_tail(""), split_of_folder("/".join(tails(path)[-3:][:1]))
+        by_tail = self._files.images_by_tail("")
+        own_split = split_of_folder("/".join(tails(path)[-3:][:1]))
+
+        def fits(key: str, tail: str) -> bool:
+            if key not in self._images:
+                return False
+            if own_split and split_of_folder(key) not in (own_split, None):
+                return False
+            is_unambiguous = key.startswith(scope) and uses[tail] <= 1
+            return fold(key) == tail or is_unambiguous
+
         for tail in tails(fold(path)):
-            found = [
-                key
-                for key in by_tail.get(tail) or by_tail.get(without_suffix(tail), [])
-                if key in self._images
-                and (fold(key) == tail or (key.startswith(scope) and uses[tail] <= 1))
-                and not (own_split and split_of_folder(key) not in (own_split, None))
-            ]
+            namesakes = by_tail.get(tail) or by_tail.get(without_suffix(tail), [])
+            found = [key for key in namesakes if fits(key, tail)]
             if found:
                 whole = [key for key in found if fold(key) == tail]
                 return whole or [key for key in found if split_of_folder(key) == split] or found

@@ -69,12 +69,14 @@ def starting_with(files: Files, root_tag: str) -> list[str]:
 
 
 def attribute(element: Element, name: str) -> str:
+    """Return an attribute that must be present and not empty."""
     if value := element.get(name, "").strip():
         return value
     raise LabelError(f"<{element.tag}> has no {name}")
 
 
 def child(element: Element, tag: str) -> Element:
+    """Return a child element that must be present."""
     if (found := element.find(tag)) is None:
         raise LabelError(f"<{element.tag}> has no <{tag}>")
     return found

@@ -10,7 +10,7 @@ from data_connectors.formats.class_lists import Names, contradict
 from data_connectors.formats.files import Files
 from data_connectors.paths import file_name, folder_of, stem
 
-_MAX_YAML_BYTES = 1 << 20
+MAX_YAML_BYTES = 1 << 20
 _NOTHING: tuple[object, ...] = (None, "", "null", "~", [], {})
 
 
@@ -55,7 +55,7 @@ def _read(files: Files, key: str) -> Description | None:
         return None  # a note on one image
     try:
         # Every value stays text, so that classes called `no` or `007` keep their names.
-        content = yaml.load(files.read(key, _MAX_YAML_BYTES), yaml.BaseLoader)
+        content = yaml.load(files.read(key, MAX_YAML_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, DataError) as error:
         if not is_named and (folder_of(key) or files.find("data.yaml")):
             return None

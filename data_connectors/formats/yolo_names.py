@@ -31,10 +31,10 @@ class ClassNames:
         self._counts = {item.root: item for item in descriptions if "nc" in item.content}
         sources, images = self._list_files(), {folder_of(key): folder_of(image) for key, image in label_files.items()}
         nearest = {folder: self._nearest(sources, folder, images[folder]) for folder in images}
-        lists = {
-            source: self._listed(source, [key for key in label_files if source in nearest[folder_of(key)]])
-            for source in sorted(set().union(*nearest.values()))
-        }
+        lists = {}
+        for source in sorted(set().union(*nearest.values())):
+            covered = [key for key in label_files if source in nearest[folder_of(key)]]
+            lists[source] = self._listed(source, covered)
         is_one_list = len(set(map(tuple, nearest.values()))) == 1
         self._by_folder = {
             folder: self._choose(folder, [lists[source] for source in own], is_one_list)

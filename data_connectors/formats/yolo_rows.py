@@ -9,9 +9,9 @@ from data_connectors.errors import LabelError
 from data_connectors.formats.common import Box, enclosing, fields, numbers
 from data_connectors.formats.files import MAX_BYTES_FOR_ONE_IMAGE, Files
 
-_MAX_FRACTION = 2.0  # a fraction may stray past the image's edge; a value beyond this is a count of pixels
-_MAX_ROWS_SAMPLED = 200
-_MIN_POSE_FRACTION = 0.9  # of the sampled rows; now and then a keypoint lies outside its box
+MAX_FRACTION = 2.0  # a fraction may stray past the image's edge; a value beyond this is a count of pixels
+MAX_ROWS_SAMPLED = 200
+MIN_POSE_FRACTION = 0.9  # of the sampled rows; now and then a keypoint lies outside its box
 _KEYPOINT_REACH = 0.6  # from the box's centre, in its widths and heights
 
 
@@ -37,7 +37,7 @@ class RowReader:
             raise LabelError(f"{cause}. Write it as a box of 5")
         else:
             raise LabelError(f"a YOLO row is 'class x y width height', and this one has {len(values) + 1} fields")
-        if max(values) > _MAX_FRACTION:
+        if max(values) > MAX_FRACTION:
             raise LabelError(f"{max(values):g} looks like pixels; YOLO boxes are fractions of the image, 0 to 1")
         return box
 
@@ -48,13 +48,13 @@ class RowReader:
     @cached_property
     def _pose_length(self) -> int | None:
         """The length of every long row, if their points lie in the box that their first four values describe."""
-        rows = list(islice(self._long_rows(), _MAX_ROWS_SAMPLED))
+        rows = list(islice(self._long_rows(), MAX_ROWS_SAMPLED))
         if len(set(map(len, rows))) != 1:
             return None
         for stride in (2, 3):
             poses = [row for row in rows if _are_keypoints_in_box(row, stride)]
             # In a polygon, the third and fourth values are one more point among the others.
-            if len(poses) >= _MIN_POSE_FRACTION * len(rows) and not all(_is_in_box(row, *row[2:4]) for row in poses):
+            if len(poses) >= MIN_POSE_FRACTION * len(rows) and not all(_is_in_box(row, *row[2:4]) for row in poses):
                 return len(rows[0])
         return None
 

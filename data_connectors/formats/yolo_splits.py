@@ -26,6 +26,7 @@ class _Place(NamedTuple):
 
 
 def described_splits(files: Files, reading: Reading, lists: SplitLists, description: Description) -> Members:
+    """Find the images of each split that a data.yaml names."""
     source, content = description.source, description.content
     start = content["path"] if isinstance(content.get("path"), str) else ""
     found = []

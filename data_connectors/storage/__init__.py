@@ -14,6 +14,7 @@ __all__ = ["Address", "LocalStore", "Store", "numbered_lines", "open_file", "ope
 
 
 def open_store(address: Address) -> Store:
+    """Open a local folder or an s3:// prefix."""
     text = os.fspath(address)
     if text.startswith("s3://"):
         from data_connectors.storage.s3 import S3Store  # boto3 is slow to import
@@ -34,6 +35,7 @@ def open_file(address: Address) -> tuple[Store, str]:
 
 
 def read_file(address: Address) -> bytes:
+    """Read a whole file, local or on S3."""
     store, key = open_file(address)
     return store.read(key)
 
@@ -44,6 +46,7 @@ def text_lines(store: Store, key: str) -> Iterator[tuple[str, str]]:
 
 
 def numbered_lines(content: bytes, key: str) -> list[tuple[int, str]]:
+    """Split UTF-8 text into stripped lines, numbered from 1. Blank lines are left out."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -73,4 +73,5 @@ class Store(ABC):
 
 
 def is_hidden(name: str) -> bool:
+    """Whether a file or folder is one that listings leave out."""
     return name.startswith(".") or name == "__MACOSX"

@@ -114,6 +114,7 @@ def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], stamps: dict[st
 
 @contextmanager
 def explained(action: str, path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into a storage error that names the action and the path."""
     try:
         yield
     except FileNotFoundError as error:

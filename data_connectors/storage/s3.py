@@ -15,7 +15,7 @@ from data_connectors.errors import MissingFileError, StorageError
 from data_connectors.storage.base import Store, is_hidden
 from data_connectors.storage.s3_client import BROKEN_CONNECTION, CONNECTIONS, code_of, one_line, shared_client
 
-_MIN_PART_BYTES, _MAX_PARTS = 8 << 20, 10_000
+MIN_PART_BYTES, MAX_PARTS = 8 << 20, 10_000
 _RIGHTS = {"list": "s3:ListBucket", "read": "s3:GetObject", "write": "s3:PutObject", "delete": "s3:DeleteObject"}
 _WRONG_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -126,10 +126,10 @@ class S3Store(Store):
     def _upload(self, key: str, path: Path) -> None:
         """In parts, each repeated by itself. boto3's uploader would start afresh after any fault."""
         size = path.stat().st_size
-        if size <= _MIN_PART_BYTES:
+        if size <= MIN_PART_BYTES:
             self.write(key, path.read_bytes())
             return
-        part_bytes, mark = max(_MIN_PART_BYTES, math.ceil(size / _MAX_PARTS)), {"upload": uuid.uuid4().hex}
+        part_bytes, mark = max(MIN_PART_BYTES, math.ceil(size / MAX_PARTS)), {"upload": uuid.uuid4().hex}
         target = {"Bucket": self.bucket, "Key": self.prefix + key}
         begun = self._ask("write", key, methodcaller("create_multipart_upload", **target, Metadata=mark))
         upload = {**target, "UploadId": begun["UploadId"]}

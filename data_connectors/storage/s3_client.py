@@ -28,8 +28,8 @@ CONNECTIONS = 16
 BROKEN_BODY = (IncompleteReadError, ResponseStreamingError, urllib3.exceptions.HTTPError)
 BROKEN_CONNECTION = (*BROKEN_BODY, NoConnectionError, HTTPClientError)
 
-_ATTEMPTS_AT_FIRST, _MAX_MISMATCHES = 4, 8
-_PATIENCE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 120, 0.1, 5.0
+_ATTEMPTS_AT_FIRST, MAX_MISMATCHES = 4, 8
+_PATIENCE_SECONDS, _FIRST_PAUSE, MAX_PAUSE = 120, 0.1, 5.0
 _PASSING_FAULTS = {"RequestTimeout", "IncompleteBody", "ConditionalRequestConflict", "OperationAborted"}
 _MISMATCHES = {"BadDigest", "XAmzContentSHA256Mismatch", "XAmzContentChecksumMismatch"}
 
@@ -53,7 +53,7 @@ class Client:
             except (ClientError, FlexibleChecksumError, *BROKEN_CONNECTION) as error:
                 self._has_answered |= isinstance(error, (ClientError, FlexibleChecksumError, *BROKEN_BODY))
                 if _is_mismatch(error):
-                    if (mismatches := mismatches + 1) == _MAX_MISMATCHES:
+                    if (mismatches := mismatches + 1) == MAX_MISMATCHES:
                         raise StorageError(f"{failure}: its checksum was wrong {mismatches} times running") from error
                 elif isinstance(error, ClientError) and not _is_passing(error):
                     self._outage = None
@@ -69,7 +69,7 @@ class Client:
                             "Once it is back, the same command resumes a run"
                         ) from error
             time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_PAUSE)
 
     def _outage_start(self, now: float) -> float:
         """A fault that comes long after the last one starts another outage."""
@@ -80,6 +80,7 @@ class Client:
 
 
 def code_of(error: ClientError) -> str:
+    """S3's code for an error, such as NoSuchKey."""
     return error.response.get("Error", {}).get("Code", "")
 
 

@@ -16,9 +16,9 @@ from data_connectors.images import Pixels, scaled_size
 from data_connectors.video_writer.h264 import Encoder
 from data_connectors.video_writer.mp4 import TICKS_PER_SECOND, Mp4File
 
-_MAX_SIDE, _MAX_PIXELS = 4096, 4096 * 2176  # of what hardware decoders take
+MAX_SIDE, MAX_PIXELS = 4096, 4096 * 2176  # of what hardware decoders take
 _KEYFRAME_INTERVAL = 120
-_MAX_TICKS = 2**31 - 1  # for one frame
+MAX_TICKS = 2**31 - 1  # for one frame
 
 
 @contextmanager
@@ -55,11 +55,11 @@ class VideoWriter:
         """Make the file playable. It stays empty if there was no frame."""
         if self._times:
             durations = [later - earlier for earlier, later in pairwise(self._times)] + [self._last_ticks]
-            self._mp4.finish([min(max(ticks, 1), _MAX_TICKS) for ticks in durations])
+            self._mp4.finish([min(max(ticks, 1), MAX_TICKS) for ticks in durations])
             self._file.flush()
 
 
 def _playable_size(width: int, height: int) -> tuple[int, int]:
-    factor = min(1, _MAX_SIDE / max(width, height), (_MAX_PIXELS / (width * height)) ** 0.5)
+    factor = min(1, MAX_SIDE / max(width, height), (MAX_PIXELS / (width * height)) ** 0.5)
     width, height = scaled_size(width, height, factor)
     return width + width % 2, height + height % 2

@@ -17,7 +17,7 @@ from data_connectors.video_writer.residual import Levels, code_chroma, code_luma
 from data_connectors.video_writer.tables import INTER_PATTERNS
 
 _SLICE, _KEY_SLICE, _SEQUENCE, _PICTURE = 0x61, 0x65, 0x67, 0x68  # the first byte of each kind of unit
-_MAX_LEVEL_42_MACROBLOCKS = 8704
+MAX_LEVEL_42_MACROBLOCKS = 8704
 _UNCOMPRESSED = ue(25)  # the macroblock type I_PCM
 _NO_DEBLOCKING = ue(1)
 _PATTERN_CODES = np.argsort(INTER_PATTERNS)
@@ -36,7 +36,7 @@ class Encoder:
         self._keyframes = self._since_keyframe = 0
 
     def sequence_parameters(self) -> bytes:
-        level = 42 if self._rows * self._columns <= _MAX_LEVEL_42_MACROBLOCKS else 52
+        level = 42 if self._rows * self._columns <= MAX_LEVEL_42_MACROBLOCKS else 52
         fields = [
             f"{66:08b}11000000{level:08b}",  # Constrained Baseline
             ue(0) + ue(0) + ue(2),  # this set's id; frame numbers of 4 bits; frames are shown as they come

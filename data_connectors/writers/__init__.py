@@ -23,6 +23,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")  # control characters, b
 
 
 def require_writable(format: str, out: Store) -> None:
+    """Refuse an unknown format, or a folder that holds anything but an unfinished conversion."""
     if format not in WRITERS:
         raise DataError(f"cannot write '{format}'; choose {' or '.join(WRITERS)}")
     if not (out.is_empty() or out.exists(MARKER)):

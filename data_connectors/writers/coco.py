@@ -16,6 +16,7 @@ _ANNOTATION = b'{"id": %b, "image_id": %b, "category_id": %b, "bbox": [%r, %r, %
 
 
 def write(dataset: Dataset, out: Store) -> list[str]:
+    """Write a dataset's labels as COCO JSON, and return remarks on what had to change."""
     regions = int((dataset.columns.labels == ANY_CLASS).sum())
     has_dont_care = regions or class_key(DONT_CARE) in dataset.class_ids
     names = [*dataset.classes, *([DONT_CARE] if has_dont_care else [])]  # last, where the label ANY_CLASS finds it

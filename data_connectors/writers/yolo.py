@@ -12,6 +12,8 @@ from data_connectors.storage import Store
 
 
 def write(dataset: Dataset, out: Store) -> list[str]:
+    """Write a dataset's labels as YOLO text, and return remarks on what had to change."""
+
     def write_labels(record: Record) -> None:
         name = f"{posixpath.splitext(record.key.partition('/')[2])[0]}.txt"
         out.write(f"labels/{name}", _rows(record, ~record.ignored))

@@ -19,6 +19,8 @@ def _residuals(conv: Callable[..., nn.Module], channels: int, hidden: int, count
 
 
 def darknet53(channels: _Size, repeats: _Size) -> StagedBackbone:
+    """Build YOLOv3's backbone. `channels` gives each stride's width, and `repeats` scales each stage's depth."""
+
     def stage(stride: int) -> nn.Module:
         width = channels(stride)
         shrink = leaky_conv(channels(stride // 2), width, 3, 2)
@@ -43,6 +45,7 @@ class _CspStage(nn.Module):
 
 
 def csp_darknet53(channels: _Size, repeats: _Size) -> StagedBackbone:
+    """Build YOLOv4's backbone, with the arguments of `darknet53`."""
     stages = {
         stride: _CspStage(channels(stride // 2), channels(stride), repeats(count), is_first=stride == 2)
         for stride, count in REPEATS.items()

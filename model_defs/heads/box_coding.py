@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_LARGEST_EXPONENT = 10.0
+MAX_EXPONENT = 10.0
 
 
 class BoxCoding(NamedTuple):
@@ -14,9 +14,11 @@ class BoxCoding(NamedTuple):
 
 
 def bounded_exp(logits: Tensor) -> Tensor:
-    return logits.clamp(max=_LARGEST_EXPONENT).exp()
+    """The exponential, capped so that an untrained network's boxes stay finite."""
+    return logits.clamp(max=MAX_EXPONENT).exp()
 
 
 def corners(centre: Tensor, size: Tensor, dim: int = -1) -> Tensor:
+    """Turn centres and sizes into x1, y1, x2, y2 along `dim`."""
     half = size / 2
     return torch.cat([centre - half, centre + half], dim)

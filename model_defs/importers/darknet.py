@@ -78,10 +78,9 @@ def _from_cfg(cfg: str, spec: ModelSpec) -> tuple[list[tuple[float, float]], int
         return [[float(number) for number in re.findall(r"\d+\.?\d*", line)] for line in lines]
 
     try:
-        layers = [
-            [(a[2 * int(n)], a[2 * int(n) + 1]) for n in mask]
-            for mask, a in zip(numbers("mask"), numbers("anchors"), strict=True)
-        ]
+        layers = []
+        for mask, sides in zip(numbers("mask"), numbers("anchors"), strict=True):
+            layers.append([(sides[2 * place], sides[2 * place + 1]) for place in map(int, mask)])
         size = int(max(numbers("width")[0] + numbers("height")[0]))
     except (IndexError, ValueError) as error:
         raise ModelError("its cfg needs a width, a height, and a mask and anchors in each [yolo] section") from error

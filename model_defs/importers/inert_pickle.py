@@ -37,16 +37,17 @@ class Inert:
                 yield from child.walk(f"{path}{name}.")
 
     def tensors(self) -> dict[str, Tensor]:
-        return {
-            path + name: tensor.detach()
-            for path, module in self.walk()
-            for kind in ("_parameters", "_buffers")
-            for name, tensor in (module.get(kind) or {}).items()
-            if isinstance(tensor, Tensor)
-        }
+        tensors = {}
+        for path, module in self.walk():
+            for kind in ("_parameters", "_buffers"):
+                for name, tensor in (module.get(kind) or {}).items():
+                    if isinstance(tensor, Tensor):
+                        tensors[path + name] = tensor.detach()
+        return tensors
 
 
 def load_inert(content: bytes) -> object:
+    """Read a PyTorch checkpoint without running any code that it names."""
     try:
         names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(content))
         if unexpected := sorted(name for name in names if not _EXPECTED.fullmatch(name)):

@@ -36,6 +36,7 @@ _DETECT = "model.24."
 
 
 def read_yolov5(content: bytes) -> Imported:
+    """Read a YOLOv5 checkpoint's weights, under our layers' names, with its classes, anchors and image size."""
     checkpoint = load_inert(content)
     model = (checkpoint.get("ema") or checkpoint.get("model")) if isinstance(checkpoint, dict) else checkpoint
     if not isinstance(model, Inert):

@@ -27,6 +27,7 @@ MIN_IOU = 0.01  # so that a box which nothing overlaps yet still has a ranking
 def aligned_loss(
     head: PointHead, levels: Sequence[Tensor], targets: Targets, box_loss: BoxLoss, config: LossConfig
 ) -> Tensor:
+    """Compute the weighted `ALIGNED_TERMS` from the head's logits at each of its `levels`."""
     grid, batch = Grid(levels, head.level_strides), len(levels[0])
     logits = joined(levels).float().flatten(0, 2)
     scores = logits[:, FIRST_CLASS:]

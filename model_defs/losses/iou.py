@@ -40,10 +40,12 @@ def _slope(size: Tensor) -> Tensor:
 
 
 def iou(boxes: Tensor, targets: Tensor) -> Tensor:
+    """The intersection over union of each corner box with its target."""
     return _compare(boxes, targets).iou
 
 
 def ciou(boxes: Tensor, targets: Tensor) -> Tensor:
+    """Complete IoU: IoU less penalties for the distance of the centres and for the aspect ratio."""
     pair = _compare(boxes, targets)
     aspect = (_slope(pair.target_size) - _slope(pair.size)).square() * (4 / math.pi**2)
     weight = (aspect / (1 - pair.iou + aspect + _EPS)).detach()
@@ -51,6 +53,7 @@ def ciou(boxes: Tensor, targets: Tensor) -> Tensor:
 
 
 def eiou(boxes: Tensor, targets: Tensor) -> Tensor:
+    """Efficient IoU: IoU less penalties for the distance of the centres, for the width and for the height."""
     pair = _compare(boxes, targets)
     sides = (pair.size - pair.target_size).square() / (pair.hull_size.square() + _EPS)
     return pair.iou - pair.centre_penalty - sides.sum(dim=-1)

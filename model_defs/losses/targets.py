@@ -1,4 +1,4 @@
-"""What a batch is taught. No shape in a loss depends on a value, and none waits for the device."""
+"""A batch's labels, as the losses take them. No shape in a loss depends on a value, and none waits for the device."""
 
 from typing import NamedTuple
 

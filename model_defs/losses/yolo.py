@@ -36,6 +36,7 @@ class LevelErrors(NamedTuple):
 def level_errors(
     head: AnchorHead, levels: Sequence[Tensor], targets: Targets, box_loss: BoxLoss, max_ratio: float
 ) -> LevelErrors:
+    """Match each box to the anchors whose sides are within `max_ratio` of its own, and sum the errors."""
     grid, batch = Grid(levels, head.level_strides), len(levels[0])
     logits = joined(levels).float().flatten(0, 2)
     # From here on the axes are box, level, nearby cell and anchor.

@@ -50,6 +50,7 @@ def _enlarge(inputs: int, outputs: int) -> nn.Module:
 
 
 def yolov3_neck(channels: Mapping[int, int]) -> FPN:
+    """Build YOLOv3's top-down neck, for a backbone with these widths by stride."""
     levels: dict[int, Level] = {}
     for stride in sorted(channels, reverse=True):
         width, half = channels[stride], channels[stride] // 2

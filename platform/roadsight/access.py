@@ -26,6 +26,7 @@ _BACKLOG = 2048
 
 
 def read_token() -> str | None:
+    """Return $ROADSIGHT_TOKEN, if it is set. One that is too short is refused."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if token and not _TOKEN.fullmatch(token):
         raise RoadsightError(f"{TOKEN_VARIABLE} needs 16 or more ASCII characters and no spaces; try: {_MAKE_TOKEN}")
@@ -33,6 +34,7 @@ def read_token() -> str | None:
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether a host name or address is reachable only from this machine."""
     try:
         return host == "localhost" or ipaddress.ip_address((host or "").removeprefix("::ffff:")).is_loopback
     except ValueError:

@@ -59,6 +59,7 @@ class Stored(Frozen):
 
 
 def check_version(version: object, known: int, where: str) -> int:
+    """Return a file's format version, and refuse one that is missing or later than `known`."""
     if not isinstance(version, int):
         raise RoadsightError(f"{where} was not written by roadsight: it has no format version")
     if version > known:
@@ -67,6 +68,7 @@ def check_version(version: object, known: int, where: str) -> int:
 
 
 def parse_json(content: bytes, where: object) -> Any:
+    """Parse JSON. An error names the file as `where`."""
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -105,10 +107,12 @@ for _kind, _pattern in {
 
 
 def read_settings(address: Address) -> dict[str, Any]:
+    """Read a YAML file of settings."""
     return parse_settings(read_file(address), address)
 
 
 def parse_settings(content: bytes, where: object) -> dict[str, Any]:
+    """Parse YAML settings, within limits of size and depth. An error names the file as `where`."""
     if len(content) > MAX_SETTINGS_BYTES:
         raise RoadsightError(f"{where} is over 1 MiB, too large for a settings file")
     try:

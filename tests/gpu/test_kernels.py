@@ -108,7 +108,7 @@ def rendered_both_ways(scenes, device, input_config, samples=6, **augment):
 @pytest.mark.parametrize(
     "input_config", [WINDOWS, whole_frames(64), pytest.param(whole_frames(640), marks=pytest.mark.gpu)]
 )
-def test_the_device_paints_what_opencv_paints(scenes, device, input_config):
+def test_the_device_renders_what_opencv_renders(scenes, device, input_config):
     settings = {"mosaic_chance": 0.6, "mixup": 0.5, "rotate": 30, "shear": 10, "zoom": 0.5, "hue": 0.2}
     found, expected = rendered_both_ways(scenes, device, input_config, flip_up_down=0.5, **settings)
     # OpenCV rounds after each stage.

@@ -108,7 +108,7 @@ def test_a_registry_keeps_its_history_and_takes_more(stored, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["runs", "studies", "sweeps"])
-def test_a_checkpoint_restores_into_a_learner(stored, kind):
+def test_a_checkpoint_restores_into_a_train_step(stored, kind):
     (path,) = (out := stored / kind / "unfinished").rglob("checkpoint.safetensors")
     plan = RunPlan.load(open_store(path.parent))
     run = Run(path.parent.name, plan, open_data(stored / "data/split", None), open_store(out), NO_BLOCKS, None)

@@ -20,6 +20,7 @@ from roadsight.training.outputs import Written, adopt, require_own, require_own_
 
 
 def claim(out: Store, files: Iterable[str], records: Iterable[type[Stored]] = ()) -> None:
+    """Refuse `out` if writing `files` or `records` there would replace anything that roadsight did not write."""
     for kind in records:
         require_own_record(out, kind)
     if not out.exists(Written.FILE) and (earlier := list(_written_without_record(out))):

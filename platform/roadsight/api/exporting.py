@@ -44,9 +44,21 @@ def export(
     merge: Mapping[str, str] | None = None,
     blocks: Address | None = None,
 ) -> ExportResult:
-    """Write a MODEL folder that runs an exported network. With `data`, or for INT8, the change of AP is measured.
+    """Export a YOLO model for ONNX or OpenVINO, and check the result against the original.
 
-    `classes` and `merge` are those of `evaluate`.
+    Args:
+        model: A model's folder, local or on S3, or "vehicles" for the shipped one.
+        out: An empty folder. It gets the network, and is a model's folder too.
+        format: "onnx" or "openvino". By default "onnx", or "openvino" with `int8`.
+        int8: Whether to quantise, calibrating on the train split.
+        data: A dataset on whose val split the change of AP is measured. For INT8 it is by default the model's own.
+        data_format: The labels' format, such as "coco". By default it is recognised.
+        classes: Those of the model's classes that are scored. By default all.
+        merge: Gives classes of the data the model's names, as `{"Vehicle": "Car"}`.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+
+    Returns:
+        The network's file, and the AP before and after if it was measured.
     """
     from roadsight.evaluation.selection import select
     from roadsight.inference.card import EXPORT_FILES, Validation, read_model

@@ -31,10 +31,22 @@ def evaluate(
     image_size: int | None = None,
     blocks: Address | None = None,
 ) -> Scores:
-    """COCO scores of a model on one split of a dataset, less any val or test images that it was trained on.
+    """Score a model on a dataset with COCO's metrics.
 
-    `merge` renames classes of the data, as `{"Vehicle": "Car"}`, and `classes` names those of the model's that are
-    scored. The other options are those of `load`.
+    Val or test images that the model was trained on are left out.
+
+    Args:
+        model: A model's folder, local or on S3, or "vehicles" for the shipped one.
+        data: The labelled dataset.
+        split: "train", "val", "test" or "all".
+        classes: Those of the model's classes that are scored. By default all.
+        merge: Gives classes of the data the model's names, as `{"Vehicle": "Car"}`.
+        format: The labels' format, such as "coco". By default it is recognised.
+        backend: "torch", "openvino", or "auto" for the fastest that keeps accuracy.
+        tiles: Whether a frame much larger than those of training is searched at their scale. By default it is if
+            objects would be lost.
+        image_size: Resizes every frame to this long side, in the place of tiles.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
     """
     from roadsight.evaluation.selection import select
     from roadsight.inference.card import read_model
@@ -58,11 +70,16 @@ def load(
     image_size: int | None = None,
     blocks: Address | None = None,
 ) -> Predictor:
-    """Open a MODEL folder; call `.predict(image)` on the result.
+    """Open a model for prediction. Call `.predict(image)` on the result.
 
-    `backend` is by default the fastest that keeps accuracy, and `threads` the most cores that it may use. `tiles` says
-    whether a frame much larger than those of training is searched at their scale: by default it is if objects would be
-    lost. `image_size` resizes every frame to that long side instead.
+    Args:
+        model: A model's folder, local or on S3, or "vehicles" for the shipped one.
+        backend: "torch", "openvino", or "auto" for the fastest that keeps accuracy.
+        threads: The most cores that it may use.
+        tiles: Whether a frame much larger than those of training is searched at their scale. By default it is if
+            objects would be lost.
+        image_size: Resizes every frame to this long side, in the place of tiles.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
     """
     from roadsight.inference.card import read_model
 
@@ -77,7 +94,18 @@ def load(
 def import_weights(
     file: Address, model: str, out: Address, *, classes: Sequence[str] | None = None, cfg: Address | None = None
 ) -> DetectorConfig:
-    """Make a MODEL from a YOLOv5 6.x or 7.0 `.pt`, or from Darknet `.weights` and their `cfg`. No code in it is run."""
+    """Make a model from YOLOv5 or Darknet weights. No code in the file is run.
+
+    Args:
+        file: A YOLOv5 6.x or 7.0 `.pt`, or Darknet `.weights`.
+        model: The architecture that it holds, such as "yolov5s".
+        out: The folder to write, which must hold no model yet.
+        classes: The classes' names, in the place of any that the file has.
+        cfg: Darknet's `.cfg` file, for its anchors and image size.
+
+    Returns:
+        The model's architecture, classes and anchors.
+    """
     from model_defs.catalog import resolve
     from roadsight.inference.card import WEIGHTS_FILE, ModelCard
 

@@ -16,10 +16,12 @@ _log = logging.getLogger(__name__)
 
 
 def read_blocks(file: Address | None) -> BlockFile:
+    """Read a user's file of blocks, if one is given. It is not run yet."""
     return BlockFile(os.fspath(file), read_file(file)) if file else NO_BLOCKS
 
 
 def open_data(data: Address, format: str | None) -> Dataset:
+    """Open a dataset, and log the kinds of problem that were found in it."""
     from data_connectors.reader import open_dataset
 
     dataset = open_dataset(data, format)

@@ -18,7 +18,7 @@ from roadsight.studies.experiment import Promotion
 
 CANDIDATE = "candidate"  # the alias of a winner that does not go live
 
-_MIN_LIVE_AP = 0.0005  # less is shown as 0.000
+MIN_LIVE_AP = 0.0005  # less is shown as 0.000
 
 
 def open_registry(address: Address | None, name: str) -> Registry:
@@ -29,10 +29,11 @@ def open_registry(address: Address | None, name: str) -> Registry:
 
 
 def promote_winner(model: str, name: str, registry: Registry, dataset: Dataset, blocks: BlockFile) -> Promotion:
+    """Register `model` under `name`: as live if it is no worse than the live model, or else as the candidate."""
     source = open_store(model)
     winner, live = read_model(source), registry.live(name)
     score = (winner.card.validation and winner.card.validation.AP) or 0
-    if score < _MIN_LIVE_AP:
+    if score < MIN_LIVE_AP:
         goes_live, reason = False, f"its val AP is {show(score)}"
     elif live is None:
         goes_live, reason = True, "no model was live"

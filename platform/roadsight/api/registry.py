@@ -1,4 +1,4 @@
-"""Publish models under a name. `registry` is a folder or S3 prefix: by default $ROADSIGHT_REGISTRY, or ./registry."""
+"""Publish models under a name."""
 
 from __future__ import annotations
 
@@ -14,22 +14,46 @@ if TYPE_CHECKING:
 
 
 def promote(model: Address, name: str = DEFAULT_NAME, *, alias: str = LIVE, registry: Address | None = None) -> Release:
-    """Copy a MODEL into the registry as the next version of `name`, and point `alias` at it."""
+    """Copy a model into the registry as the next version of a name, and point an alias at it.
+
+    Args:
+        model: A model's folder, local or on S3, or "vehicles" for the shipped one.
+        name: The model's name in the registry.
+        alias: The alias to move.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+    """
     return _open(registry).promote(model_store(model), name, alias)
 
 
 def rollback(name: str = DEFAULT_NAME, *, alias: str = LIVE, registry: Address | None = None) -> Release:
-    """Point `alias` back at the version that it had before."""
+    """Point an alias back at the version that it had before.
+
+    Args:
+        name: The model's name in the registry.
+        alias: The alias to move.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+    """
     return _open(registry).rollback(name, alias)
 
 
 def set_alias(version: str, alias: str = LIVE, *, registry: Address | None = None) -> Release:
-    """Point `alias` at a version that the registry holds, such as `cars@3` or `cars@staging`."""
+    """Point an alias at a version that the registry holds.
+
+    Args:
+        version: Such as "cars@3" or "cars@staging".
+        alias: The alias to move.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+    """
     return _open(registry).set_alias(Reference.parse(version), alias)
 
 
 def list_registry(name: str | None = None, *, registry: Address | None = None) -> list[RegisteredModel]:
-    """Every named model, or only `name`, with its versions and aliases."""
+    """List the registry's models, with their versions and aliases.
+
+    Args:
+        name: Lists only the model of this name.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+    """
     return _open(registry).models() if name is None else [_open(registry).model(name)]
 
 

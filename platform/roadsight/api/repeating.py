@@ -30,9 +30,15 @@ def rerun(
 ) -> Rerun:
     """Train a run again from its record, and say what differs now. The original is left as it is.
 
-    `run` is the run's folder, the DIR that it was trained in, or that DIR's model. The repeat goes to `out`, by default
-    the next free `DIR/reruns/N`. `data` and `weights` say where the dataset and the starting weights are if they have
-    moved, and `blocks` is the file of any blocks of your own. `gpus`, `address` and `on_progress` are those of `train`.
+    Args:
+        run: The run's folder, the DIR that it was trained in, or that DIR's model.
+        out: Where the repeat goes. By default the next free `DIR/reruns/N`.
+        data: Where the dataset is, if it has moved.
+        weights: Where the starting weights are, if they have moved.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+        gpus: GPUs in all, one for each worker. 0 trains on CPUs.
+        address: A Ray cluster to join: "HOST:PORT" or "auto".
+        on_progress: Called with a run's `Progress` as it trains.
     """
     from roadsight.training.config import TrainConfig
     from roadsight.training.repeating import compare, find_run, plan_again

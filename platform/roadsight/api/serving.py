@@ -52,9 +52,15 @@ def serve(
     blocks: Address | None = None,
     **settings: Any,
 ) -> Iterator[Server]:
-    """Serve a lone MODEL as "default", or else the registry, for the length of the block. Port 0 is any free one.
+    """Serve one model or a registry over HTTP, for the length of a `with` block.
 
-    `settings` are those of `ServeSettings`. Any `host` but loopback needs $ROADSIGHT_TOKEN.
+    Args:
+        model: A model's folder, served under the name "default". Without it the registry is served.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+        host: The address to listen on. Any but loopback needs $ROADSIGHT_TOKEN.
+        port: 0 takes any free one; the server's `url` has it.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+        **settings: Those of `ServeSettings`, such as `backend` and `max_replicas`.
     """
     from roadsight.documents import validate
     from roadsight.registry.catalog import Registry

@@ -50,9 +50,32 @@ def ablate(
     on_progress: OnProgress | None = None,
     **baseline: Any,
 ) -> StudyResult:
-    """Run a built-in study or a study file. Writes tables, a report and the winner's model to `out`.
+    """Train a baseline and changes to it, and say which gains are real.
 
-    `baseline` holds training settings that replace the study's own.
+    Writes tables, a report and the winner's model. The same call resumes the study. An argument that is given replaces
+    the study's own key of that name.
+
+    Args:
+        study: A YAML file, or the name of a built-in study.
+        data: The labelled dataset.
+        out: The folder or S3 prefix for all results. By default runs/ and the study's name.
+        format: The labels' format, such as "coco". By default it is recognised.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+        changes: The changes to try, such as `["p2", "p2+eiou"]`.
+        design: "one-at-a-time", "cumulative", "leave-one-out" or "factorial".
+        seeds: The seeds on which each row is trained.
+        predictions: A JSON Lines file of your present model's predictions on val, as one more row.
+        max_latency_ms: No slower row can win.
+        margin: The fraction of the best AP that a cheaper winner may lose.
+        promote: A name in the registry. The winner becomes its live version, unless that one is better.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+        num_workers: How many workers train one run together.
+        gpus: GPUs in all, one for each worker. 0 trains on CPUs.
+        address: A Ray cluster to join: "HOST:PORT" or "auto".
+        runs_per_gpu: How many runs train side by side on one GPU.
+        use_ray: If false, the rows are trained in this process.
+        on_progress: Called with a run's `Progress` as it trains.
+        **baseline: Training settings that replace the study's own, such as `epochs`.
     """
     from roadsight.api.claiming import claim
     from roadsight.reports.study_report import write_report
@@ -93,10 +116,25 @@ def tune(
     runs_per_gpu: int | None = None,
     **baseline: Any,
 ) -> SweepResult:
-    """Search the default space or a sweep file's. Writes a report, the best settings and their model to `out`.
+    """Search training settings with Ray Tune.
 
-    The same call resumes the sweep, and one with more `trials` extends it. `baseline` holds training settings that
-    replace the sweep's own.
+    Writes a report, the best settings and their model. The same call resumes the sweep, and one with more `trials`
+    extends it.
+
+    Args:
+        sweep: A YAML file, or "default", "anchors" or "demo".
+        data: The labelled dataset, in the place of the sweep's own.
+        out: The folder or S3 prefix for all results. By default runs/ and the sweep's name.
+        format: The labels' format, such as "coco". By default it is recognised.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+        trials: How many in all, the baseline among them.
+        promote: A name in the registry. The winner becomes its live version, unless that one is better.
+        registry: The registry's folder or S3 prefix. By default $ROADSIGHT_REGISTRY, or ./registry.
+        num_workers: How many workers train one run together.
+        gpus: GPUs in all, one for each worker. 0 trains on CPUs.
+        address: A Ray cluster to join: "HOST:PORT" or "auto".
+        runs_per_gpu: How many runs train side by side on one GPU.
+        **baseline: Training settings that replace the sweep's own. A length is that of one trial.
     """
     from roadsight.api.claiming import claim
     from roadsight.studies.experiment import SWEEP_FILES

@@ -33,11 +33,22 @@ def train(
     callbacks: Sequence[Callback] = (),
     **settings: Any,
 ) -> RunResult:
-    """Train one model and write it to `out/model`. The same call resumes or reuses the same run.
+    """Train one model. The same call resumes an interrupted run, or reuses a finished one.
 
-    `settings` are the keys of a config file, and win over those in `config`. Ray is used for more than one
-    worker, for an `address`, and inside a Ray job. `callbacks` are called on the first worker, which on Ray has
-    copies of them.
+    Ray is used for more than one worker, for an `address`, and inside a Ray job.
+
+    Args:
+        data: The labelled dataset: a folder, a file that describes one, or an S3 prefix.
+        out: The folder or S3 prefix for the run. The model goes to `out/model`.
+        config: A YAML file of training settings.
+        format: The labels' format, such as "coco". By default it is recognised.
+        blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
+        num_workers: How many workers train one run together.
+        gpus: GPUs in all, one for each worker. 0 trains on CPUs.
+        address: A Ray cluster to join: "HOST:PORT" or "auto".
+        on_progress: Called with a run's `Progress` as it trains.
+        callbacks: Your own `Callback`s. They are called on the first worker, which on Ray has copies of them.
+        **settings: Keys of a config file, such as `model` and `epochs`. They win over those in `config`.
     """
     from roadsight.training.planning import plan_run
 

@@ -76,18 +76,13 @@ def _print_versions(model: RegisteredModel) -> None:
     from roadsight.evaluation.scores import show
     from roadsight.tables import Table
 
-    rows = [
-        [
-            str(version.number),
-            ", ".join(alias for alias, number in model.aliases.items() if number == version.number),
-            version.architecture,
-            *(show(getattr(version.scores, metric, None)) for metric in ("AP", "AP50")),
-            f"{version.created:%Y-%m-%d %H:%M}",
-            version.run or "",
-            version.data.address + " (synthetic)" * version.data.synthetic if version.data else "",
-        ]
-        for version in model.versions
-    ]
+    rows = []
+    for version in model.versions:
+        aliases = ", ".join(alias for alias, number in model.aliases.items() if number == version.number)
+        scores = [show(getattr(version.scores, metric, None)) for metric in ("AP", "AP50")]
+        added = f"{version.created:%Y-%m-%d %H:%M}"
+        data = version.data.address + " (synthetic)" * version.data.synthetic if version.data else ""
+        rows.append([str(version.number), aliases, version.architecture, *scores, added, version.run or "", data])
     print_table(Table(model.name, ["version", "aliases", "model", "AP", "AP50", "added (UTC)", "run", "data"], rows))
 
 

@@ -27,7 +27,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 is any free one.")] = 8000,
     backend: Annotated[str | None, Option(help="auto (the default), torch or openvino.")] = None,
     cpus: Annotated[int | None, Option(help="Cores for each replica; by default up to 4.")] = None,
-    gpus: Annotated[float | None, Option(help="A replica's share of a GPU; by default 1 if there is any.")] = None,
+    gpus: Annotated[float | None, Option(help="A replica's fraction of a GPU; by default 1 if there is any.")] = None,
     min_replicas: Annotated[int | None, Option(help="1 by default.")] = None,
     max_replicas: Annotated[int | None, Option(help="By default as many as fit.")] = None,
     max_requests: Annotated[int | None, Option(help="Under way at once, 64 by default. More get a 503.")] = None,

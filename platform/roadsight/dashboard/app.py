@@ -43,6 +43,7 @@ def open_dashboard(
     address: str | None = None,
     use_ray: bool = True,
 ) -> Iterator[None]:
+    """Serve the dashboard on `listener` for the length of the block."""
     if address and not use_ray:
         raise RoadsightError("an address needs Ray; leave out --no-ray")
     run_index, catalog = RunIndex(open_store(runs)), Registry(registry)
@@ -62,6 +63,7 @@ def open_dashboard(
 
 
 def create_app(sources: Sources, token: str | None) -> FastAPI:
+    """Build the dashboard's application. With a `token`, every request needs it."""
     app = FastAPI(openapi_url=None)
     app.state.sources = sources
     for pages in (job_pages, form_pages, model_pages):

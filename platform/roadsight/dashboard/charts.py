@@ -22,6 +22,8 @@ Curve = tuple[list[int], list[float]]
 
 
 def learning_curves(store: Store, runs: Mapping[str, RunFiles], note: str = "") -> list[Chart]:
+    """Chart the validation AP and the training loss of the named runs."""
+
     def read(run: RunFiles) -> tuple[Curve, Curve]:
         return _curves(store.locate(run.key), run.result is not None, run.time)
 

@@ -14,6 +14,7 @@ _ABSENT = "n/a"
 
 
 def figures(runs: Sequence[RunFiles]) -> Rows:
+    """The runs' scores and costs, with a column for each run."""
     return _side_by_side([_figures(run.result) if run.result else {} for run in runs])
 
 

@@ -32,6 +32,7 @@ def verb_of(definition: Experiment) -> Verb:
 
 
 def as_yaml(definition: Experiment) -> str:
+    """Write a study or a sweep as the file that its command takes."""
     content = definition.model_dump(mode="json", exclude_defaults=True)
     if isinstance(definition, Sweep):  # spelt out even where they are the defaults
         content["trials"] = definition.trials

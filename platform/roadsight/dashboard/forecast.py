@@ -7,7 +7,7 @@ from typing import NamedTuple
 from roadsight.dashboard.job_view import JobView
 from roadsight.studies.sweep import Stopping
 
-_RECENT_SECONDS, _SHORTEST_WATCH_SECONDS, _LONGEST_GAP_SECONDS = 60, 45, 300
+_RECENT_SECONDS, MIN_WATCH_SECONDS, MAX_GAP_SECONDS = 60, 45, 300
 
 
 class _Sighting(NamedTuple):
@@ -24,13 +24,13 @@ class Forecaster:
 
     def seconds_left(self, works: Iterable[JobView]) -> dict[str, float]:
         now, running = time.time(), [work for work in works if work.state == "running"]
-        known = self._first if now - self._looked < _LONGEST_GAP_SECONDS else {}  # it may have paused unseen
+        known = self._first if now - self._looked < MAX_GAP_SECONDS else {}  # it may have paused unseen
         self._first = {work.key: known.get(work.key, _Sighting(now, _steps_taken(work))) for work in running}
         self._looked, left = now, {}
         for work in running:
             first = self._first[work.key]
             gained, seconds = _steps_taken(work) - first.steps, now - first.time
-            pace = gained / seconds if gained > 0 and seconds >= _SHORTEST_WATCH_SECONDS else _reported_pace(work)
+            pace = gained / seconds if gained > 0 and seconds >= MIN_WATCH_SECONDS else _reported_pace(work)
             if pace:
                 left[work.key] = _steps_left(work) / pace
         return left
@@ -53,8 +53,12 @@ def _steps_left(work: JobView) -> float:
     if sweep := work.sweep:
         steps = [run.step if run else 0 for run in pending] + [0] * (work.total - len(entries))
         return sum(_expected_steps(step, sweep.rungs, sweep.sweep.stopping) for step in steps)
-    lengths = ((run, run.progress.steps if run.progress else run.plan and run.plan.steps) for run in pending if run)
-    return sum(length - run.step for run, length in lengths if length)
+    left = 0
+    for run in filter(None, pending):
+        length = run.progress.steps if run.progress else run.plan and run.plan.steps
+        if length:
+            left += length - run.step
+    return left
 
 
 def _expected_steps(step: int, rungs: Sequence[int], stopping: Stopping) -> float:

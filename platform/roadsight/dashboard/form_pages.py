@@ -14,7 +14,7 @@ from roadsight.dashboard import forms
 from roadsight.dashboard.control import as_yaml, verb_of
 from roadsight.dashboard.site import Form, Site, go_to
 from roadsight.errors import USER_ERRORS
-from roadsight.studies.designs import AugmentParams
+from roadsight.studies.designs import Design
 from roadsight.studies.experiment import SYNTHETIC
 from roadsight.studies.space import ADD, DEFAULT_SPACE, flattened
 from roadsight.studies.study import Study, built_in_studies
@@ -44,7 +44,7 @@ def form(site: Site, kind: forms.Kind, study: str = "p2") -> Response:
         "changes": CHANGES,
         "settings": [*dict(flattened(TrainConfig().model_dump())), ADD],
         "studies": built_in_studies(),
-        "designs": get_args(AugmentParams),
+        "designs": get_args(Design),
         "units": LENGTHS,
         "spreads": forms.SPREADS,
     }

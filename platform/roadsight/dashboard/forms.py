@@ -22,7 +22,7 @@ Fields = ImmutableMultiDict[str, Any]
 Row = tuple[str, str, str]
 
 SPREADS = ("range", "log range", "choices")
-_LONGEST_NAME, MAX_BRACKETS = 200, 200
+MAX_NAME_BYTES, MAX_BRACKETS = 200, 200
 
 
 class Request(NamedTuple):
@@ -31,8 +31,9 @@ class Request(NamedTuple):
 
 
 def read_form(kind: Kind, fields: Fields) -> Request:
-    if len((name := _text(fields, "name")).encode()) > _LONGEST_NAME:
-        raise RoadsightError(f"the name is too long for a folder; keep to {_LONGEST_NAME} bytes")
+    """Check a submitted form, and return the study or sweep that it asks for."""
+    if len((name := _text(fields, "name")).encode()) > MAX_NAME_BYTES:
+        raise RoadsightError(f"the name is too long for a folder; keep to {MAX_NAME_BYTES} bytes")
     own = {"name": name, "data": data_address(fields)}
     definition = (_sweep if kind == "sweep" else _study)(fields, own, _baseline(fields))
     return Request(definition, read_resources(**_filled(fields, "num_workers", "gpus")))
@@ -46,21 +47,25 @@ def data_address(fields: Fields) -> str:
 
 
 def built_in_study(name: str) -> Study:
+    """Load a built-in study. Unlike `load_study`, it takes no file's path."""
     if name not in built_in_studies():  # or it would be opened as a file
         raise RoadsightError(f"unknown study '{name}'; choose one of {', '.join(built_in_studies())}")
     return load_study(name, {}, {})
 
 
 def space_rows(space: Mapping[str, Range | Choices]) -> list[Row]:
-    return [
-        (path, "choices", _flow(values.root)[1:-1])
-        if isinstance(values, Choices)
-        else (path, "log range" if values.log else "range", f"{values.low}, {values.high}")
-        for path, values in space.items()
-    ]
+    """A sweep's space as the form's rows: setting, kind and values."""
+    rows: list[Row] = []
+    for path, values in space.items():
+        if isinstance(values, Choices):
+            rows.append((path, "choices", _flow(values.root)[1:-1]))
+        else:
+            rows.append((path, "log range" if values.log else "range", f"{values.low}, {values.high}"))
+    return rows
 
 
 def change_rows(changes: tuple[Variation, ...]) -> list[Row]:
+    """A study's changes as the form's rows: name, model changes and settings."""
     return [(change.name, change.add or "", _flow(change.set)[1:-1]) for change in changes]
 
 

@@ -71,11 +71,12 @@ def resume(site: Site, key: str) -> Response:
 def runs(site: Site, search: str = "", order: Literal["latest", "best"] = "latest", page: int = 1) -> Response:
     view = site.run_index.view()
     names, words = _run_names(view), search.lower().split()
-    found = [
-        run
-        for key, run in view.runs.items()
-        if run.plan and all(word in f"{key} {names[key]} {run.plan.detector.name}".lower() for word in words)
-    ]
+    found = []
+    for key, run in view.runs.items():
+        if run.plan:
+            searched = f"{key} {names[key]} {run.plan.detector.name}".lower()
+            if all(word in searched for word in words):
+                found.append(run)
     found.sort(key=lambda run: -run.time if order == "latest" else -(run.AP or 0))
     states = {item.run.key: work.state_of(item) for work in view.works.values() for item in work.entries if item.run}
     values = {"names": names, "states": states, "search": search, "order": order}

@@ -20,8 +20,8 @@ from roadsight.serving.uploads import Uploads
 if TYPE_CHECKING:
     from roadsight.inference.predictor import Predictor
 
-_LOWEST_SCORE = 0.01  # where the slider begins
-_LONGEST_SHOWN_SIDE = 1920
+MIN_SCORE = 0.01  # where the slider begins
+MAX_SHOWN_SIDE = 1920
 
 router = APIRouter()
 _uploads, _one_image_at_a_time = Uploads(), threading.Lock()
@@ -40,7 +40,7 @@ def model(site: Site, name: str) -> Response:
         raise NotFoundError(error) from error
     view = site.run_index.view()
     runs = {run.name: key for key, run in view.runs.items()}
-    return site.page("model.html", view=view, model=registered, runs=runs, live=LIVE, lowest=_LOWEST_SCORE)
+    return site.page("model.html", view=view, model=registered, runs=runs, live=LIVE, lowest=MIN_SCORE)
 
 
 @router.post("/promote")
@@ -73,8 +73,8 @@ def _detect(registry: Registry, name: str, number: int, content: bytes) -> dict[
     with _one_image_at_a_time:
         predictor, pixels = _predictor(registry, name, registry.model(name).version(number)), decode(content)
         return {
-            **predictor.predict(pixels, _LOWEST_SCORE),
-            "picture": inline_jpeg(resize(pixels, min(_LONGEST_SHOWN_SIDE / max(pixels.shape[:2]), 1))),
+            **predictor.predict(pixels, MIN_SCORE),
+            "picture": inline_jpeg(resize(pixels, min(MAX_SHOWN_SIDE / max(pixels.shape[:2]), 1))),
             "threshold": predictor.min_score,
             "colours": [(label, colour(place)) for place, label in enumerate(predictor.classes)],
         }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from roadsight.cluster.jobs import Jobs, JobState
 
 _PATIENCE_SECONDS = 0.3  # a page waits for a scan that is this quick, and otherwise shows the one before
-_REST_PER_SCAN, _LONGEST_REST_SECONDS = 4, 5  # so that scanning a large store does not fill a core
+_REST_PER_SCAN, MAX_REST_SECONDS = 4, 5  # so that scanning a large store does not fill a core
 
 
 class View(NamedTuple):
@@ -79,7 +79,7 @@ class RunIndex:
         except USER_ERRORS as error:
             self._view = self._view._replace(fault=str(error))
         self._scan_seconds = time.monotonic() - started
-        self._next_scan = time.monotonic() + min(_REST_PER_SCAN * self._scan_seconds, _LONGEST_REST_SECONDS)
+        self._next_scan = time.monotonic() + min(_REST_PER_SCAN * self._scan_seconds, MAX_REST_SECONDS)
 
     def _read(self) -> View:
         own_name = self.store.address.rpartition("/")[2]

@@ -40,6 +40,7 @@ class Paged[T]:
 
 
 def go_to(section: str, key: str) -> RedirectResponse:
+    """Redirect to a page, after a form."""
     return RedirectResponse(_path(section, key), 303)
 
 

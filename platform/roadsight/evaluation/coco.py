@@ -14,7 +14,7 @@ _IOU_50, _IOU_75 = 0, 5
 _ALL, _SMALL, _MEDIUM, _LARGE, _TINY = range(5)
 _TINY_AREA = 16**2
 _NO_AREA = -1  # COCO's matching ignores a box whose area is in no size band, and still matches it by IoU
-_MIN_DETECTION_CAP = 500
+MIN_DETECTION_CAP = 500
 _RECALLS = np.linspace(0, 1, 101)
 
 Floats = NDArray[np.float64]
@@ -38,13 +38,16 @@ class Truth(NamedTuple):
 def score(
     truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int | None = None
 ) -> Scores:
+    """Compute COCO's figures. The arguments are those of `match`."""
     return summarise(match(truths, found, images, classes, max_detections), truths, classes)
 
 
 def match(
     truths: Sequence[Truth], found: Floats, images: int, classes: Sequence[str], max_detections: int | None = None
 ) -> hotcoco.COCOeval:
-    """`found` has a row for each detection: image, x, y, width, height, score, class. hotcoco's ids start at 1.
+    """Match detections to the truth, with hotcoco.
+
+    `found` has a row for each detection: image, x, y, width, height, score, class. hotcoco's ids start at 1.
 
     `max_detections` is for each class in each image. By default it is high enough that every detection counts.
     """
@@ -69,7 +72,7 @@ def match(
         }
     )
     run = hotcoco.COCOeval(truth, truth.load_res(found + np.array([1, 0, 0, 0, 0, 0, 1])), "bbox")
-    run.params.max_dets = [max_detections or int(counts.max(initial=_MIN_DETECTION_CAP))]
+    run.params.max_dets = [max_detections or int(counts.max(initial=MIN_DETECTION_CAP))]
     run.params.area_rng = [*run.params.area_rng, [0, _TINY_AREA]]
     run.params.area_rng_lbl = [*run.params.area_rng_lbl, "tiny"]
     run.evaluate()
@@ -89,6 +92,7 @@ def _table(run: hotcoco.COCOeval, name: str) -> Floats:
 
 
 def summarise(run: hotcoco.COCOeval, truths: Sequence[Truth], classes: Sequence[str]) -> Scores:
+    """Reduce the result of `match` to figures, overall and by class."""
     precision, thresholds = _table(run, "precision"), _table(run, "scores")
     threshold, precisions, recalls = _best_threshold(precision[_IOU_50, ..., _ALL], thresholds[_IOU_50, ..., _ALL])
 

@@ -47,6 +47,7 @@ class _GroundTruth(BaseModel):
 
 
 def score_files(truth_file: Address, results_file: Address, max_detections: int | None = None) -> Scores:
+    """Score a COCO results file against COCO ground truth, with at most `max_detections` of a class in an image."""
     truth = validate(_GroundTruth, parse_json(read_file(truth_file), truth_file), truth_file)
     results = validate(RootModel[list[_Result]], parse_json(read_file(results_file), results_file), results_file).root
     images, labels = _numbering(truth.images), _numbering(truth.categories)

@@ -21,7 +21,7 @@ from roadsight.inference.sources import read_images
 if TYPE_CHECKING:
     from roadsight.inference.predictor import Predictor
 
-_MIN_SCORE = 0.001
+MIN_SCORE = 0.001
 
 
 class Findings(NamedTuple):
@@ -54,6 +54,7 @@ class Matching:
 
 
 def evaluate(predictor: Predictor, dataset: Dataset, split: str = "val") -> Scores:
+    """Run a predictor on one split of a dataset, and score it."""
     return Matching(detect_on(predictor, dataset, split)).scores
 
 
@@ -77,12 +78,15 @@ def detect_in(predictor: Predictor, store: Store, records: Sequence[Record]) -> 
     for key, pixels in read_images(store, list(versions), lambda key: read_cached(store, key, versions[key])):
         if not isinstance(pixels, ImageError):
             # One at a time, so that no score depends on what else is in a batch.
-            (found[key],) = predictor.detect([pixels], _MIN_SCORE)
+            (found[key],) = predictor.detect([pixels], MIN_SCORE)
     return found
 
 
 def findings_of(dataset: Dataset, records: Sequence[Record], found: Mapping[str, Floats]) -> Findings:
-    """`dataset` numbers its classes as the detections do. A record that `found` lacks could not be decoded."""
+    """Pair each record with its detections. One that `found` lacks could not be decoded.
+
+    `dataset` numbers its classes as the detections do.
+    """
     unreadable = tuple(record.key for record in records if record.key not in found)
     require_mostly_readable(unreadable, len(records))
     read = [record for record in records if record.key in found]
@@ -90,6 +94,7 @@ def findings_of(dataset: Dataset, records: Sequence[Record], found: Mapping[str,
 
 
 def require_mostly_readable(unreadable: Collection[str], images: int) -> None:
+    """Refuse to go on if too many of the images cannot be decoded."""
     if too_many_unreadable(len(unreadable), images):
         raise RoadsightError(
             f"{len(unreadable)} of {images} images cannot be decoded, among them {', '.join(sorted(unreadable)[:5])}"

@@ -1,4 +1,4 @@
-"""Where a detector's score comes from: each scene's share in it, and its mistakes."""
+"""Where a detector's score comes from: each scene's part in it, and its mistakes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Scene(Frozen):
     name: str
     images: int
     boxes: int
-    weight: float  # its share of a class's boxes, as a mean over the classes
+    weight: float  # its fraction of a class's boxes, as a mean over the classes
     AP: float | None
     AP_of_the_rest: float | None
     false: int
@@ -60,6 +60,7 @@ class _Verdicts(NamedTuple):
 
 
 def diagnose(findings: Findings) -> tuple[Scores, Diagnosis]:
+    """Score detections, and break the score down by scene and by kind of mistake."""
     matching, records, classes = Matching(findings), findings.records, findings.classes
     verdicts = _verdicts(matching, len(records), classes)
     has_groups = len({record.group for record in records}) > 1
@@ -72,20 +73,22 @@ def diagnose(findings: Findings) -> tuple[Scores, Diagnosis]:
             return None
         return matching.run.slice_by({"part": [image + 1 for image in images]})["part"]["AP"]
 
-    scenes = [
-        Scene(
+    def scene(name: str, images: Sequence[int]) -> Scene:
+        fraction_by_class = counts[images].sum(axis=0)[totals > 0] / totals[totals > 0]
+        other_images = sorted(set(range(len(records))) - set(images))
+        return Scene(
             name=name,
             images=len(images),
             boxes=counts[images].sum(),
-            weight=(counts[images].sum(axis=0)[totals > 0] / totals[totals > 0]).mean() if totals.any() else 0,
+            weight=fraction_by_class.mean() if totals.any() else 0,
             AP=average_precision(images),
-            AP_of_the_rest=average_precision(sorted(set(range(len(records))) - set(images))),
+            AP_of_the_rest=average_precision(other_images),
             false=sum(len(verdicts.false[image]) for image in images),
             missed=sum(len(verdicts.missed[image]) for image in images),
             worst=_worst(images, records, verdicts),
         )
-        for name, images in parts.items()
-    ]
+
+    scenes = [scene(name, images) for name, images in parts.items()]
     # hotcoco's matrix knows nothing of ignored regions, so it is given none, and nothing that was found in them.
     labelled = match([truth for truth in matching.truths if truth.counts], verdicts.counted, len(records), classes)
     return matching.scores, Diagnosis(
@@ -104,9 +107,11 @@ def split_into_scenes(keys: Sequence[str], groups: Sequence[str]) -> dict[str, l
         members[name].append(place)
     names = sorted(members)
     runs = np.array_split(np.array(names, dtype=object), min(len(names), _STRETCHES if is_one else MAX_SCENES))
-    return {
-        run[0] + f" to {run[-1]}" * (len(run) > 1): [place for name in run for place in members[name]] for run in runs
-    }
+    scenes = {}
+    for run in runs:
+        title = f"{run[0]} to {run[-1]}" if len(run) > 1 else run[0]
+        scenes[title] = [place for name in run for place in members[name]]
+    return scenes
 
 
 def _verdicts(matching: Matching, images: int, classes: Sequence[str]) -> _Verdicts:

@@ -76,12 +76,15 @@ class Scores(Tabular, Frozen):
 
 
 def heading(metric: str) -> str:
+    """A metric's name in a table."""
     return _HEADINGS.get(metric, metric.replace("_", " "))
 
 
 def list_classes(boxes: Mapping[str, int]) -> str:
+    """Phrase counts of boxes by class, as in "car (3 boxes), bus (1 box)"."""
     return ", ".join(f"{name} ({count} box{'es' * (count > 1)})" for name, count in boxes.items())
 
 
 def show(figure: float | None, signed: bool = False) -> str:
+    """Format a figure with three decimals, or as n/a."""
     return "n/a" if figure is None else format(figure, "+.3f" if signed else ".3f")

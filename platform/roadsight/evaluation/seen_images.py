@@ -28,6 +28,8 @@ class Seen(NamedTuple):
 
 
 def digests_of(store: Store, records: Sequence[Record]) -> list[str]:
+    """Hash each record's file, in the short form that a model's card keeps."""
+
     def digest(record: Record) -> str:
         return hashlib.sha256(read_cached(store, record.key, record.version)).hexdigest()[:_DIGEST_CHARACTERS]
 
@@ -46,6 +48,7 @@ def pictures_of(dataset: Dataset, rows: Indices) -> list[str]:
 
 
 def recognise(digests: ImageDigests, store: Store, records: Sequence[Record]) -> Seen:
+    """Find which of `records` a model with these `digests` was trained or validated on."""
     files = dict(zip((record.key for record in records), digests_of(store, records), strict=True))
 
     def among(listed: str) -> set[str]:

@@ -37,7 +37,9 @@ def select(
     classes: Sequence[str] | None = None,
     merge: Mapping[str, str] | None = None,
 ) -> Selection:
-    """`merge` renames the data's classes, and `classes` names those of the model's that count."""
+    """Choose the images and classes of a dataset on which a model can fairly be scored.
+
+    `merge` renames the data's classes, and `classes` names those of the model's that count."""
     if merge:
         renaming = validate(LabelConfig, {"merge": merge}, "--merge")
         require_classes(dataset, renaming)
@@ -84,6 +86,7 @@ def has_held_out_images(card: ModelCard, dataset: Dataset) -> bool:
 
 
 def seen_by(card: ModelCard, dataset: Dataset, records: Sequence[Record]) -> Seen:
+    """Find which of `records` a model was trained or validated on, as far as its card tells."""
     if card.lineage is None:
         return Seen(set(), set())
     if card.lineage.images:

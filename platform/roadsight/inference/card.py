@@ -138,6 +138,7 @@ class StoredModel(NamedTuple):
 
 
 def read_model(store: Store) -> StoredModel:
+    """Read a model's folder, and check its files against the digests in its card."""
     if (card := ModelCard.find(store)) is None:
         hint = f"; did you mean {store.locate('model')}?" if store.exists(f"model/{ModelCard.FILE}") else ""
         raise RoadsightError(f"no model at {store.address}: {ModelCard.FILE} is not there{hint}")

@@ -25,6 +25,7 @@ MIN_CLOSE_FRACTION = 0.999  # a network can blow up a rounding error here and th
 
 
 def converted(stored: StoredModel, blocks: BlockFile, format: ExportFormat) -> StoredModel:
+    """Add an exported network to a model, after checking that it gives the original's boxes."""
     model, failure = load_network(stored, blocks), f"{stored.card.detector.name} cannot be exported for {format}"
     try:
         files = conversion.to_onnx(model) if format == "onnx" else conversion.to_openvino(model)
@@ -37,6 +38,7 @@ def converted(stored: StoredModel, blocks: BlockFile, format: ExportFormat) -> S
 
 
 def quantised(exported: StoredModel, dataset: Dataset) -> StoredModel:
+    """Quantise an exported model to INT8, calibrating on the dataset's train split."""
     from roadsight.inference.backends.quantisation import calibration_inputs, quantise
 
     graph = quantise(read_graph(exported.exported), calibration_inputs(dataset, exported.card.detector))

@@ -20,6 +20,7 @@ from roadsight.inference.model_files import build, save_model
 def import_weights(
     content: bytes, name: str, out: Store, classes: Sequence[str] | None, cfg: str | None
 ) -> DetectorConfig:
+    """Convert a YOLOv5 or Darknet file's `content` to the architecture `name`, and save it in `out`."""
     spec = resolve(name)
     imported = read_yolov5(content) if spec.family == "yolov5" else read_darknet(content, spec, cfg)
     if classes is not None and len(classes) != len(imported.classes):

@@ -16,20 +16,24 @@ from roadsight.inference.card import WEIGHTS_FILE, DetectorConfig, Lineage, Mode
 
 
 def build(detector: DetectorConfig, blocks: BlockFile = NO_BLOCKS) -> Detector:
+    """Build the network that `detector` describes, with random weights."""
     return build_detector(detector.spec, len(detector.classes), detector.anchors, blocks)
 
 
 def pack(tensors: Mapping[str, Tensor]) -> bytes:
+    """Serialise tensors as a safetensors file."""
     return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
 
 
 def save_model(store: Store, model: Detector, detector: DetectorConfig, lineage: Lineage | None) -> None:
+    """Write a model's weights, and then its card."""
     weights = pack(model.state_dict())
     store.write(WEIGHTS_FILE, weights)
     ModelCard(detector=detector, lineage=lineage, weights_sha256=hashlib.sha256(weights).hexdigest()).save(store)
 
 
 def load_network(stored: StoredModel, blocks: BlockFile = NO_BLOCKS) -> Detector:
+    """Build a stored model's network, and load its weights."""
     with torch.random.fork_rng(devices=[]):
         model = build(stored.card.detector, blocks)
     try:

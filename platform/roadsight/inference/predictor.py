@@ -30,7 +30,7 @@ from roadsight.inference.tiling import search_in_tiles
 Image = Address | bytes | Pixels
 Rows = NDArray[np.float64]
 
-_LARGEST_BATCH, _PIXELS_PER_BATCH = 32, 32 * 640 * 640
+MAX_BATCH, _PIXELS_PER_BATCH = 32, 32 * 640 * 640
 _SCORE_DIGITS = 5
 
 
@@ -127,7 +127,7 @@ class Predictor:
             return self._in_batches(requests)
         if self.network.streams == 1:
             return map(self._predict_one, requests)
-        # One thread more than lanes, so that none waits while an image is decoded.
+        # One thread more than streams, so that none waits while an image is decoded.
         return map_ahead(partial(self._predict_one, in_stream=True), requests, self.network.streams + 1)
 
     def _predict_one(self, request: tuple[Image, Filters], in_stream: bool = False) -> Prediction:
@@ -138,7 +138,7 @@ class Predictor:
         read = ((_read(image), filters) for image, filters in requests)
         for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
             area = height * width * max(Scales(self.detector, self.tiles).for_frame(width, height)[0].scale, 1) ** 2
-            size = int(np.clip(_PIXELS_PER_BATCH // area, 1, _LARGEST_BATCH))
+            size = int(np.clip(_PIXELS_PER_BATCH // area, 1, MAX_BATCH))
             while batch := [image for image, _ in itertools.islice(alike, size)]:
                 yield from map(self._prediction, batch, self._detect([image.pixels for image in batch], filters, False))
 

@@ -19,6 +19,7 @@ class Input(NamedTuple):
 
 
 def round_up(length: float) -> int:
+    """Round a length up to a multiple of the largest stride."""
     return math.ceil(length / LARGEST_STRIDE) * LARGEST_STRIDE
 
 

@@ -23,6 +23,7 @@ def list_source(source: Address) -> tuple[Store, list[str]]:
 
 
 def list_images(source: Address) -> tuple[Store, list[str]]:
+    """List the images below a folder or S3 prefix, in order. There must be at least one."""
     store = open_store(source)
     keys = sorted(filter(is_image, store.versions()))
     if not keys:

@@ -11,14 +11,14 @@ from model_defs.detector import Candidates
 from model_defs.spec import LARGEST_STRIDE
 from roadsight.inference.preprocessing import round_up
 
-# Two tiles place one object a little differently, so each claims this many pixels of the other's share. NMS then
+# Two tiles place one object a little differently, so each claims this many pixels of the other's part. NMS then
 # keeps one of the two boxes, where a sharp border could lose both.
 _SLACK = 8
 
 
 class Tiles(NamedTuple):
     side: int  # at most
-    margin: int  # seen around a tile's own share, so that an object centred in the share is seen whole
+    margin: int  # seen around a tile's own part, so that an object centred in that part is seen whole
     is_fixed: bool  # the network shrinks what it is given to one size, so every tile must be as large
 
 
@@ -46,6 +46,7 @@ def search_in_tiles(search: Callable[[Tensor], Candidates], pixels: Tensor, tile
 
 
 def spans(length: int, tiles: Tiles) -> list[Span]:
+    """Cover one axis of a frame with as few overlapping tiles as will do."""
     overlap = 2 * tiles.margin
     count = max(math.ceil((length - overlap) / (tiles.side - overlap)), 1)
     side = min(tiles.side if tiles.is_fixed else round_up((length + (count - 1) * overlap) / count), length)

@@ -17,6 +17,7 @@ def is_name(text: str) -> bool:
 
 
 def check_name(name: str, of: str = "a model") -> str:
+    """Return `name` if it is valid. `of` says in the error what it was to name."""
     if not is_name(name):
         raise RoadsightError(
             f"{name[:80]!r} cannot name {of}: use up to 63 lower-case letters, digits and . _ -, "
@@ -26,6 +27,7 @@ def check_name(name: str, of: str = "a model") -> str:
 
 
 def check_alias(alias: str) -> str:
+    """Return `alias` if it is a valid name that cannot be taken for a version."""
     if not check_name(alias, "an alias")[0].isalpha():
         raise RoadsightError(f"'{alias}' cannot name an alias: start with a letter, since numbers name versions")
     return alias

@@ -23,10 +23,12 @@ class AnchorFit(NamedTuple):
 
 
 def box_sizes(run: Run) -> Sizes:
+    """The sizes of the training boxes, at the scale at which the run sees them."""
     return object_sizes(run.dataset.split("train"), run.plan.input_config.scaling)
 
 
 def anchor_fits(run: Run) -> list[AnchorFit]:
+    """Measure how well each method's anchors fit the training boxes."""
     spec, sizes = run.plan.detector.spec, box_sizes(run)
     if not spec.anchor_count:
         raise RoadsightError(f"{run.plan.detector.name} takes no anchors; give a --model that does, such as yolov5n")
@@ -42,24 +44,22 @@ def anchor_fits(run: Run) -> list[AnchorFit]:
 
 
 def anchor_table(run: Run, fits: list[AnchorFit]) -> Table:
+    """Tabulate the result of `anchor_fits`."""
     scaling = run.plan.input_config.scaling
     scale = (
         f"a long side of {scaling.long_side} px" if scaling.long_side else f"{scaling.factor:.0%} of the frames' size"
     )
-    rows = [
-        [
-            fit.method,
-            f"{fit.best_possible_recall:.4f}",
-            f"{fit.mean_iou:.3f}",
-            " ".join(f"{w:.0f}x{h:.0f}" for w, h in fit.anchors),
-        ]
-        for fit in fits
-    ]
+    rows = []
+    for fit in fits:
+        sizes = " ".join(f"{width:.0f}x{height:.0f}" for width, height in fit.anchors)
+        rows.append([fit.method, f"{fit.best_possible_recall:.4f}", f"{fit.mean_iou:.3f}", sizes])
     title = f"Anchors for {run.plan.detector.name} on the training boxes, at {scale}"
     return Table(title, ["method", "best possible recall", "mean IoU", "width x height"], rows)
 
 
 def anchor_page(run: Run, fits: list[AnchorFit]) -> bytes:
+    """Render an HTML page that plots each set of anchors over the boxes."""
+
     def points(name: str, sizes: Sizes, **marker: object) -> Trace:
         widths, heights = sizes.round(1).T.tolist()
         return {"name": name, "x": widths, "y": heights, "mode": "markers", "marker": marker}

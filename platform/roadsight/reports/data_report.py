@@ -28,6 +28,7 @@ class _Bar(NamedTuple):
 
 
 def class_table(figures: Mapping[str, Any]) -> Table:
+    """Tabulate the boxes of each class in each split."""
     splits = figures["splits"]
     rows = [
         [name, f"{count:,}", *(f"{split['classes'][name]:,}" for split in splits.values())]
@@ -41,6 +42,7 @@ def class_table(figures: Mapping[str, Any]) -> Table:
 
 
 def size_table(figures: Mapping[str, Any]) -> Table | None:
+    """Tabulate the boxes' widths and heights, if there are any boxes."""
     sizes = figures["box_sizes"]
     if not sizes["width"]:
         return None
@@ -50,6 +52,7 @@ def size_table(figures: Mapping[str, Any]) -> Table | None:
 
 
 def render_page(findings: Findings, figures: Mapping[str, Any]) -> bytes:
+    """Render the HTML page of `data check`."""
     dataset, columns = findings.dataset, findings.dataset.columns
     by_kind: dict[str, list[Problem]] = defaultdict(list)
     for problem in findings.problems:
@@ -88,10 +91,12 @@ def _side_bars(sides: NDArray[np.float64]) -> list[_Bar]:
 def _crowding_bars(boxes_per_image: NDArray[np.int64]) -> list[_Bar]:
     step = int(boxes_per_image.max()) // 40 + 1
     counts = np.bincount(boxes_per_image // step, minlength=10).tolist()
-    return [
-        _Bar("" if place % 5 else str(low), f"{low} to {low + step - 1} boxes" if step > 1 else f"{low} boxes", count)
-        for place, (low, count) in enumerate(zip(range(0, step * len(counts), step), counts, strict=True))
-    ]
+    bars = []
+    for place, count in enumerate(counts):
+        low = place * step
+        span = f"{low} to {low + step - 1}" if step > 1 else str(low)
+        bars.append(_Bar("" if place % 5 else str(low), f"{span} boxes", count))
+    return bars
 
 
 def _thumbnail(store: Store, key: str) -> str:

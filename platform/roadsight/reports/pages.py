@@ -47,6 +47,7 @@ def plain(text: str) -> str:
 
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:
+    """A Plotly axis with a title, and any further `settings`."""
     return {"title": {"text": plain(title), "standoff": 8}, **settings}
 
 
@@ -56,18 +57,22 @@ def named_axis(names: list[str], **settings: Any) -> dict[str, Any]:
 
 
 def colour(place: int) -> str:
+    """The colour of the series at this place."""
     return PALETTE[place % len(PALETTE)]
 
 
 def inline_jpeg(pixels: Pixels) -> str:
+    """Encode a picture as a data: URL."""
     return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(pixels)).decode()}"
 
 
 def plotly_script() -> str:
+    """Plotly's JavaScript, for a page to carry."""
     return files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
 
 
 def render(template: str, **values: Any) -> bytes:
+    """Fill in an HTML template. Values are escaped."""
     import jinja2  # commands that only print tables need none
 
     templates = jinja2.Environment(
@@ -86,5 +91,6 @@ def page_place(address: Address, command: str) -> tuple[Store, str]:
 
 
 def is_page_of(store: Store, key: str, command: str) -> bool:
+    """Whether a file is a page that `command` wrote."""
     mark = f'<meta name="generator" content="roadsight {command}">'.encode()
     return store.exists(key) and mark in store.read(key, first_bytes=1024)

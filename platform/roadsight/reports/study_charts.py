@@ -17,6 +17,7 @@ _ROWS_PER_DASH = 7
 
 
 def study_charts(study: StudyResult) -> list[Chart]:
+    """The charts of a study's report, less those that would be empty."""
     learning = _curves(study, lambda point: point.AP)
     charts = [_forest(study), _latency(study), _precision_and_recall(study), _confusion(study)]
     note = "Means over seeds. Rows with other outputs or another loss are not on the same scale."
@@ -54,12 +55,12 @@ def _forest(study: StudyResult) -> Chart:
 
 
 def _latency(study: StudyResult) -> Chart:
-    traces = [
-        _line(study, row, x=[row.latency_ms], y=[row.mean()], error_y={"array": [row.spread() or 0]}, mode="markers")
-        | {"marker": {"size": 16, "symbol": "star"} if row.name == study.winner else {"size": 10}}
-        for row in study.rows
-        if row.latency_ms
-    ]
+    traces = []
+    for row in study.rows:
+        if row.latency_ms:
+            point = {"x": [row.latency_ms], "y": [row.mean()], "error_y": {"array": [row.spread() or 0]}}
+            marker = {"size": 16, "symbol": "star"} if row.name == study.winner else {"size": 10}
+            traces.append(_line(study, row, **point, mode="markers", marker=marker))
     limit = study.max_latency_ms
     wall = {"type": "line", "x0": limit, "x1": limit, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY}}
     layout = {"xaxis": axis("ms", rangemode="tozero"), "yaxis": axis("AP"), "shapes": [wall] if limit else []}
@@ -94,7 +95,7 @@ def _confusion(study: StudyResult) -> Chart:
         "xaxis": axis("found as", **named_axis(names, showgrid=False)),
         "yaxis": axis("labelled as", **named_axis(names, showgrid=False, autorange="reversed")),
     }
-    note = "Its best seed, at IoU 0.5 and the score threshold with the best F1. Shaded by share of the row."
+    note = "Its best seed, at IoU 0.5 and the score threshold with the best F1. Shaded by fraction of the row."
     return Chart(f"Confusion matrix of {row.name}", [trace], layout, note)
 
 

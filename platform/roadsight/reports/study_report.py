@@ -28,6 +28,7 @@ class _Picture(NamedTuple):
 
 
 def write_report(study: StudyResult, dataset: Dataset, out: Store) -> None:
+    """Write a study's tables and its HTML page to `out`. Its pictures come from `dataset`."""
     main, by_scene, records = study.tables(), scene_table(study), study.records()
     write_own(out, "table.md", "\n".join(table.markdown() for table in [*main, by_scene]).encode())
     write_own(out, "table.tex", "\n".join(table.latex() for table in [*main, by_scene]).encode())

@@ -11,6 +11,7 @@ from roadsight.training.outputs import write_own
 
 
 def write_sweep_report(result: SweepResult, out: Store) -> None:
+    """Write a sweep's table and its HTML page to `out`."""
     write_own(out, "table.csv", as_csv(result.records()))
     charts = [_curves(result), *_importance(result), *(_setting(result, path) for path in result.sweep.space)]
     values = {"conclusions": result.conclusions(), "trials": trial_table(result), "charts": charts}

@@ -24,6 +24,7 @@ class Task(NamedTuple):
 
 
 def answer_all(tasks: Sequence[Task]) -> list[Answer | ErrorResponse]:
+    """Answer each task, in order. Those for one model run together."""
     groups: dict[str, list[int]] = {}
     for place, task in enumerate(tasks):
         groups.setdefault(task.model.version.folder, []).append(place)

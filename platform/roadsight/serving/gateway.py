@@ -40,6 +40,7 @@ class Options(Frozen):
 
 
 def create_app(replicas: Replicas, max_requests: int, token: str | None) -> FastAPI:
+    """Build the HTTP gateway to `replicas`, which takes up to `max_requests` at once."""
     app = FastAPIOffline(title="roadsight", version="1", redoc_url=None)
     app.add_middleware(Guard, token=token)
     uploads, metrics, slots = Uploads(), Metrics(), asyncio.Semaphore(max_requests)

@@ -17,7 +17,7 @@ MAX_BODY_BYTES = 64 << 20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES  # of all requests under way
 UPLOAD_SECONDS = 120
 
-_JPEG_START, _LONGEST_JPEG_HEADER = b"\xff\xd8", 4 << 20  # Pillow searches a damaged one byte by byte
+_JPEG_START, MAX_JPEG_HEADER_BYTES = b"\xff\xd8", 4 << 20  # Pillow searches a damaged one byte by byte
 _SMALL_BODY_BYTES = 1 << 18
 
 
@@ -90,7 +90,7 @@ def _pixels(content: bytes) -> int:
     if not content:
         raise HTTPException(400, "the image is empty; send a file's bytes")
     try:
-        width, height = upright_size(content[:_LONGEST_JPEG_HEADER] if content.startswith(_JPEG_START) else content)
+        width, height = upright_size(content[:MAX_JPEG_HEADER_BYTES] if content.startswith(_JPEG_START) else content)
     except ImageError as error:
         raise HTTPException(413 if isinstance(error, OversizeImageError) else 400, str(error)) from error
     return width * height

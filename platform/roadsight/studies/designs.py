@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-AugmentParams = Literal["one-at-a-time", "cumulative", "leave-one-out", "factorial"]
+Design = Literal["one-at-a-time", "cumulative", "leave-one-out", "factorial"]
 
 BASELINE, EVERYTHING = "baseline", "all changes"
 MAX_FACTORS = 6
@@ -16,7 +16,7 @@ class Mix(NamedTuple):
     reference: str | None
 
 
-def mixes(design: AugmentParams, changes: Sequence[str]) -> list[Mix]:
+def mixes(design: Design, changes: Sequence[str]) -> list[Mix]:
     """The baseline comes first."""
     match design:
         case "one-at-a-time":

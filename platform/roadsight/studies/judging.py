@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadsight.evaluation.diagnosis import Diagnosis
 from roadsight.studies.comparison import Estimate, Evidence, estimate
 from roadsight.studies.results import RowResult
 from roadsight.studies.study import DEFAULT_MARGIN
@@ -19,77 +20,126 @@ class Judgement(NamedTuple):
     winner_against: dict[str, Estimate]
 
 
+class _Comparer:
+    """Estimates differences in AP between the rows that have scores."""
+
+    def __init__(self, scored: Sequence[RowResult]) -> None:
+        self._names = [row.name for row in scored]
+        self._evidence = _evidence(scored)
+
+    def between(self, these: Collection[str], those: Collection[str], comparisons: int) -> Estimate:
+        """The mean of `these` rows less that of `those`, as one of so many `comparisons`."""
+        contrast = np.isin(self._names, list(these)) / len(these) - np.isin(self._names, list(those)) / len(those)
+        return estimate(self._evidence, contrast, comparisons)
+
+
+class _Ranking(NamedTuple):
+    winner: RowResult | None
+    against_best: dict[str, Estimate]
+    level_with_best: set[str]
+
+
 def judge(
     rows: Sequence[RowResult],
     factors: Mapping[str, Collection[str]],
     latency_limit: float | None,
     margin: float = DEFAULT_MARGIN,
 ) -> Judgement:
-    """`factors` has, for each change of a factorial design, the rows that have it.
+    """Compare each row with its reference, and choose the winner.
 
-    The best mean wins, unless a cheaper row is shown to lose less than the fraction `margin` of its AP.
+    Args:
+        rows: All of a study's rows, with those that failed.
+        factors: For each change of a factorial design, the names of the rows that have it.
+        latency_limit: No slower row can win. In milliseconds.
+        margin: The best mean wins, unless a cheaper row is shown to lose less than this fraction of its AP.
     """
     scored = [row for row in rows if row.scores]
     trained = [row for row in scored if row.runs]
-    evidence = _evidence(scored)
+    files = [row for row in scored if not row.runs]
+    comparer = _Comparer(scored)
 
-    def between(these: Collection[str], those: Collection[str], comparisons: int) -> Estimate:
-        contrast = [(row.name in these) / len(these) - (row.name in those) / len(those) for row in scored]
-        return estimate(evidence, contrast, comparisons)
+    if len(factors) < 2 or len(scored) < len(rows):  # a failed row would unbalance the means
+        factors = {}
+    references = _references(scored)
+    comparisons = len(references) + len(factors)
+    estimates = {name: comparer.between([name], [reference], comparisons) for name, reference in references.items()}
+    effects = {}
+    for change, having in factors.items():
+        lacking = [row.name for row in trained if row.name not in having]
+        effects[change] = comparer.between(having, lacking, comparisons)
 
+    quick_enough = [row for row in trained if not latency_limit or (row.latency_ms or 0) <= latency_limit]
+    ranking = _rank(quick_enough, comparer, margin)
+    winner_against = {}
+    if ranking.winner:
+        comparisons = len(trained) * len(files)  # any trained row might have won
+        for file in files:
+            winner_against[file.name] = comparer.between([ranking.winner.name], [file.name], comparisons)
+
+    judged = []
+    for row in rows:
+        verdicts = {
+            "estimate": estimates.get(row.name),
+            "against_best": ranking.against_best.get(row.name),
+            "is_level_with_best": row.name in ranking.level_with_best,
+        }
+        judged.append(row.model_copy(update=verdicts))
+    return Judgement(judged, effects, ranking.winner, winner_against)
+
+
+def _references(scored: Sequence[RowResult]) -> dict[str, str]:
+    """Each row's reference, where that has scores too."""
     names = {row.name for row in scored}
-    pairs = {row.name: row.reference for row in scored if row.reference and row.reference in names}
-    factors = factors if len(factors) > 1 and len(scored) == len(rows) else {}  # a gap would unbalance the means
-    comparisons = len(pairs) + len(factors)
-    estimates = {name: between([name], [reference], comparisons) for name, reference in pairs.items()}
-    effects = {
-        change: between(having, {row.name for row in trained} - set(having), comparisons)
-        for change, having in factors.items()
-    }
-
-    allowed = [row for row in trained if not latency_limit or (row.latency_ms or 0) <= latency_limit]
-    winner, against_best, level = None, {}, set()
-    if best := max(allowed, key=_mean, default=None):
-        rivals = [row.name for row in allowed if row is not best]
-        against_best = {name: between([name], [best.name], len(rivals)) for name in rivals}
-        level = {best.name, *(name for name in rivals if against_best[name].verdict != "worse")}
-        winner = _winner(best, allowed, against_best, margin)
-
-    given = [row.name for row in scored if not row.runs]
-    # Any trained row might have won, so each counts as a comparison.
-    against = {name: between([winner.name], [name], len(trained) * len(given)) for name in given if winner}
-    judged = [
-        row.model_copy(
-            update={
-                "estimate": estimates.get(row.name),
-                "against_best": against_best.get(row.name),
-                "is_level_with_best": row.name in level,
-            }
-        )
-        for row in rows
-    ]
-    return Judgement(judged, effects, winner, against)
+    return {row.name: row.reference for row in scored if row.reference and row.reference in names}
 
 
-def _winner(
-    best: RowResult, allowed: Sequence[RowResult], against_best: Mapping[str, Estimate], margin: float
-) -> RowResult:
-    lows = {name: item.low for name, item in against_best.items() if item.low is not None}
-    close = [row for row in allowed if row is best or lows.get(row.name, -np.inf) > -margin * _mean(best)]
-    least = min(row.frame_gflops or 0 for row in close)
-    return max((row for row in close if (row.frame_gflops or 0) <= least * _SAME_COST), key=_mean)
+def _rank(rows: Sequence[RowResult], comparer: _Comparer, margin: float) -> _Ranking:
+    if not rows:
+        return _Ranking(None, {}, set())
+    best = max(rows, key=_mean)
+    against_best, level, close = {}, {best.name}, []
+    for row in rows:
+        if row is best:
+            close.append(row)
+            continue
+        against_best[row.name] = difference = comparer.between([row.name], [best.name], len(rows) - 1)
+        if difference.verdict != "worse":
+            level.add(row.name)
+        if difference.low is not None and difference.low > -margin * _mean(best):
+            close.append(row)
+    return _Ranking(_cheapest(close), against_best, level)
+
+
+def _cheapest(rows: Sequence[RowResult]) -> RowResult:
+    """Among rows of nearly the same cost, the best mean decides."""
+    limit = min(map(_cost, rows)) * _SAME_COST
+    return max((row for row in rows if _cost(row) <= limit), key=_mean)
 
 
 def _mean(row: RowResult) -> float:
     return row.mean() or 0
 
 
+def _cost(row: RowResult) -> float:
+    return row.frame_gflops or 0
+
+
 def _evidence(rows: Sequence[RowResult]) -> Evidence:
-    seeds, scenes = max(len(row.scores) for row in rows), rows[0].diagnoses[0].scenes
-    without = [[[scene.AP_of_the_rest for scene in diagnosis.scenes] for diagnosis in row.diagnoses] for row in rows]
+    seeds = max(len(row.scores) for row in rows)
+    scenes = rows[0].diagnoses[0].scenes
+    with_all_scenes = np.empty((len(rows), seeds))
+    without_each_scene = np.empty((len(rows), seeds, len(scenes)))
+    for place, row in enumerate(rows):
+        # A file of predictions has one score, which is broadcast to every seed.
+        with_all_scenes[place] = row.figures("AP")
+        without_each_scene[place] = [_without_each_scene(diagnosis) for diagnosis in row.diagnoses]
     return Evidence(
-        AP=np.array([np.broadcast_to(row.figures("AP"), seeds) for row in rows]),
-        AP_without=np.array([np.broadcast_to(np.array(row, dtype=float), (seeds, len(scenes))) for row in without]),
+        AP=with_all_scenes,
+        AP_without=without_each_scene,
         scene_weights=np.array([scene.weight for scene in scenes]),
         is_trained=np.array([bool(row.runs) for row in rows]),
     )
+
+
+def _without_each_scene(diagnosis: Diagnosis) -> list[float]:
+    return [np.nan if scene.AP_of_the_rest is None else scene.AP_of_the_rest for scene in diagnosis.scenes]

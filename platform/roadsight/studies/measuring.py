@@ -26,11 +26,13 @@ class Latencies(NamedTuple):
 
 
 def typical_frame(run: Run, unreadable: Sequence[str]) -> Record:
+    """The val image of median area, among those that can be read."""
     records = [record for record in run.dataset.split("val") if record.key not in unreadable]
     return records[np.argsort([record.width * record.height for record in records], kind="stable")[len(records) // 2]]
 
 
 def frame_gflops(run: Run, result: RunResult, frame: Record) -> float:
+    """A model's GFLOPs for one frame, at the scale at which it sees that frame."""
     if run.plan.detector.spec.fixed_input:
         return result.gflops
     scale = run.plan.input_config.scaling.for_frame(frame.width, frame.height)

@@ -76,6 +76,7 @@ def is_model_change(path: str) -> bool:
 
 
 def require_searchable(space: Space) -> None:
+    """Refuse a space that names a setting which all trials must have in common."""
     if shared := {path.partition(".")[0] for path in space} & {*LENGTHS, "classes", "labels", "seed"}:
         raise ValueError(f"all trials share their {min(shared)}, so the space cannot name it")
 

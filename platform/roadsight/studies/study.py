@@ -13,7 +13,7 @@ from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import Frozen, read_settings, validate
 from roadsight.errors import RoadsightError
-from roadsight.studies.designs import MAX_FACTORS, AugmentParams, Mix, mixes
+from roadsight.studies.designs import MAX_FACTORS, Design, Mix, mixes
 from roadsight.studies.experiment import Experiment
 from roadsight.training.config import LENGTHS, TrainConfig, override
 
@@ -66,7 +66,7 @@ class PaperData(Frozen):
 
 
 class Study(Experiment):
-    design: AugmentParams = "one-at-a-time"
+    design: Design = "one-at-a-time"
     changes: tuple[Variation, ...] = ()
     seeds: tuple[Annotated[NonNegativeInt, Field(lt=2**31)], ...] = Field((0, 1, 2), min_length=1, max_length=1000)
     equal: Literal["steps", "time"] = "steps"
@@ -134,6 +134,7 @@ class Study(Experiment):
 
 
 def built_in_studies() -> list[str]:
+    """The names of the studies that come with the package."""
     return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
 
 
@@ -148,12 +149,12 @@ def load_study(source: Address, overrides: Mapping[str, Any], baseline: Mapping[
     study = validate(Study, content, source)
     # A size given for a small machine also holds for the rows whose model brings a size of its own.
     sized = {"image_size", "batch"} & baseline.keys()
-    changes = [
-        change.model_copy(update={"set": {key: value for key, value in change.set.items() if key not in sized}})
-        if "model" in change.set
-        else change
-        for change in study.changes
-    ]
+    changes = []
+    for change in study.changes:
+        if "model" in change.set:
+            unsized = {key: value for key, value in change.set.items() if key not in sized}
+            change = change.model_copy(update={"set": unsized})
+        changes.append(change)
     if study.design != written.get("design", Study.model_fields["design"].default):  # the claims were for other rows
         changes = [change.model_copy(update={"claim": None}) for change in changes]
     return validate(Study, {**content, "changes": changes, "baseline": override(study.baseline, baseline)}, source)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def conclusions(study: StudyResult) -> list[str]:
+    """Say which row wins and why, and what limits that verdict."""
     lines = [_choice(study)]
     if study.promotion:
         lines.append(study.promotion.summary())
@@ -69,6 +70,8 @@ def _estimate_cells(estimate: Estimate | None) -> list[str]:
 
 
 def verdict_table(study: StudyResult) -> Table:
+    """Each row's AP, and its difference from its reference."""
+
     def cells(row: RowResult) -> list[str]:
         if row.failure:
             return [row.name, "", "", "", "", "failed"]
@@ -85,12 +88,14 @@ def verdict_table(study: StudyResult) -> Table:
 
 
 def effect_table(study: StudyResult) -> Table | None:
+    """Each change's mean effect, in a factorial study."""
     rows = [[change, *_estimate_cells(estimate)] for change, estimate in study.effects.items()]
     title = "Each change's effect on AP, as a mean over all mixes of the others"
     return Table(title, ["change", "difference", "95% interval", "verdict"], rows) if rows else None
 
 
 def tick_table(study: StudyResult) -> Table:
+    """Each row's changes, scores and costs, as papers tabulate them."""
     marks = list(dict.fromkeys(mark for row in study.scored for mark in row.marks))
 
     def cells(row: RowResult) -> list[str]:
@@ -106,18 +111,20 @@ def tick_table(study: StudyResult) -> Table:
 
 
 def claims_table(study: StudyResult) -> Table | None:
+    """Our figures beside a paper's claims, if the study has any."""
     if not any(row.claim for row in study.rows):
         return None
     title = f"Beside the paper's own claims, of which this study is no reproduction. {study.paper or ''}"
-    rows = [
-        [row.name, show(row.mean("AP50")), row.estimate.verdict or "" if row.estimate else "", row.claim or ""]
-        for row in study.rows
-    ]
+    rows = []
+    for row in study.rows:
+        verdict = row.estimate.verdict if row.estimate else None
+        rows.append([row.name, show(row.mean("AP50")), verdict or "", row.claim or ""])
     header = ["row", f"our AP50{synthetic_note(study.data.synthetic)}", "our verdict on AP", "claimed"]
     return Table(title.strip(), header, rows)
 
 
 def class_table(study: StudyResult) -> Table:
+    """Each row's AP on each class."""
     classes = study.scored[0].scores[0].classes
     rows = [
         [name, str(item.boxes), *(show(row.mean("AP", name)) for row in study.scored)] for name, item in classes.items()
@@ -127,17 +134,19 @@ def class_table(study: StudyResult) -> Table:
 
 
 def scene_table(study: StudyResult) -> Table:
+    """Each row's AP on each scene."""
+
     def mean_ap(row: RowResult, place: int) -> str:
         figures = [figure for item in row.diagnoses if (figure := item.scenes[place].AP) is not None]
         return show(sum(figures) / len(figures) if figures else None)
 
     shown = shown_row(study)
     diagnosis = shown.diagnoses[shown.best_seed]
-    rows = [
-        [scene.name, *map(str, (scene.images, scene.boxes, scene.false, scene.missed))]
-        + [mean_ap(row, place) for row in study.scored]
-        for place, scene in enumerate(diagnosis.scenes)
-    ]
+    rows = []
+    for place, scene in enumerate(diagnosis.scenes):
+        counts = map(str, (scene.images, scene.boxes, scene.false, scene.missed))
+        scores = [mean_ap(row, place) for row in study.scored]
+        rows.append([scene.name, *counts, *scores])
     kind = "scene" if diagnosis.has_groups else "stretch of images (the data has no groups)"
     title = f"AP by {kind}; false and missed detections are those of {shown.name}"
     return Table(title, ["scene", "images", "boxes", "false", "missed", *(row.name for row in study.scored)], rows)
@@ -149,6 +158,7 @@ def shown_row(study: StudyResult) -> RowResult:
 
 
 def study_tables(study: StudyResult) -> list[Table]:
+    """The tables that the terminal and a notebook show."""
     tables = (verdict_table(study), effect_table(study), tick_table(study), claims_table(study), class_table(study))
     return [table for table in tables if table]
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def conclusions(result: SweepResult) -> list[str]:
+    """Say how the best trial compares with the baseline, and which trials failed."""
     if (best := result.best) is None:
         return ["No trial has finished."]
     baseline = result.trials[0]
@@ -34,6 +35,8 @@ def conclusions(result: SweepResult) -> list[str]:
 
 
 def trial_table(result: SweepResult, limit: int | None = None) -> Table:
+    """The trials from the best down: all of them, or the first `limit`."""
+
     def cells(trial: Trial) -> list[str]:
         reached = [str(result.rungs[len(trial.scores) - 1]), show(trial.scores[-1])] if trial.scores else ["", ""]
         return [str(trial.number), trial.state, *reached, *map(label, result.values_of(trial).values())]
@@ -44,6 +47,7 @@ def trial_table(result: SweepResult, limit: int | None = None) -> Table:
 
 
 def importance_table(result: SweepResult) -> Table | None:
+    """How much each setting mattered, once the sweep is over."""
     rows = [[path, f"{fraction:.0%}"] for path, fraction in (result.importance or {}).items()]
     return Table("What mattered: a rough guide, from few trials", ["setting", "importance"], rows) if rows else None
 

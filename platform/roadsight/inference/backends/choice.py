@@ -18,6 +18,7 @@ from roadsight.inference.prediction import Backend
 def open_network(
     stored: StoredModel, blocks: BlockFile, device: torch.device | None, backend: Backend, threads: int | None
 ) -> Network:
+    """Load a model into `backend`. "auto" is OpenVINO for an export, and on a CPU for our own layers."""
     if backend not in get_args(Backend):
         raise RoadsightError(f"unknown back end '{backend}'; there are {', '.join(get_args(Backend))}")
     spec, device = stored.card.detector.spec, device or default_device()

@@ -17,6 +17,7 @@ _ONNX_OPSET = 18
 
 
 def to_openvino(model: Detector) -> tuple[bytes, ...]:
+    """Convert a YOLO model, and return the contents of OpenVINO's files."""
     from roadsight.inference.backends.openvino_library import ov
     from roadsight.inference.backends.tracing import trace
 
@@ -33,6 +34,7 @@ def to_openvino(model: Detector) -> tuple[bytes, ...]:
 
 
 def openvino_files(graph: Any) -> tuple[bytes, ...]:
+    """Serialise a graph in fp32, as the contents of its .xml and .bin files."""
     from roadsight.inference.backends.openvino_library import ov
 
     with tempfile.TemporaryDirectory() as folder:
@@ -42,6 +44,7 @@ def openvino_files(graph: Any) -> tuple[bytes, ...]:
 
 
 def to_onnx(model: Detector) -> tuple[bytes, ...]:
+    """Convert a YOLO model, and return the content of its one ONNX file."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

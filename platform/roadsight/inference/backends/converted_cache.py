@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def converted(stored: StoredModel, blocks: BlockFile) -> tuple[bytes, ...]:
+    """Return a model's OpenVINO files from the cache, converting it first if need be."""
     path, names = cache_folder() / "networks" / f"{_key(stored, blocks)}.zip", EXPORT_FILES["openvino"]
     # Absent or damaged, it is made again.
     with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:

@@ -15,4 +15,4 @@ class Network(ABC):
 
     @abstractmethod
     def candidates(self, pixels: Tensor, min_score: float, in_stream: bool) -> Candidates:
-        """Search (batch, height, width, 3) bytes. A call `in_stream` leaves the other lanes their cores."""
+        """Search (batch, height, width, 3) bytes. A call `in_stream` leaves the other streams their cores."""

@@ -18,6 +18,7 @@ MAX_CACHED_KERNELS = 1000  # about ten frame sizes
 
 
 def has_bf16() -> bool:
+    """Whether OpenVINO can compute in bf16 on this CPU."""
     return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 

@@ -17,7 +17,7 @@ from roadsight.inference.card import DetectorConfig
 from roadsight.inference.preprocessing import pyramid
 from roadsight.inference.sources import read_images
 
-_IMAGES, _LARGEST_SIDE = 128, 640
+_IMAGES, MAX_SIDE = 128, 640
 
 
 def calibration_inputs(dataset: Dataset, detector: DetectorConfig) -> list[NDArray[np.uint8]]:
@@ -33,15 +33,16 @@ def calibration_inputs(dataset: Dataset, detector: DetectorConfig) -> list[NDArr
         scale, objects = detector.scaling.for_frame(frame.shape[1], frame.shape[0]), chosen[key].boxes
         pixels = next(pyramid([frame], [scale], torch.device("cpu"))).pixels.numpy()
         centre = random.choice(objects).reshape(2, 2).mean(axis=0) * scale if len(objects) else np.zeros(2)
-        room = np.maximum(np.array(pixels.shape[2:0:-1]) - _LARGEST_SIDE, 0)
-        left, top = np.clip(centre - _LARGEST_SIDE / 2, 0, room).astype(int)
-        inputs.append(pixels[:, top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE].copy())
+        room = np.maximum(np.array(pixels.shape[2:0:-1]) - MAX_SIDE, 0)
+        left, top = np.clip(centre - MAX_SIDE / 2, 0, room).astype(int)
+        inputs.append(pixels[:, top : top + MAX_SIDE, left : left + MAX_SIDE].copy())
     if not inputs:
         raise RoadsightError(f"no training image of {dataset.store.address} can be decoded")
     return inputs
 
 
 def quantise(graph: ov.Model, inputs: Sequence[NDArray[np.uint8]]) -> ov.Model:
+    """Quantise a graph to INT8, calibrating on `inputs`."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it, and it looks for CUDA
     import nncf  # after OpenVINO, whose telemetry is then off
 
