@@ -8,6 +8,7 @@ seen those marked with a star.
 import argparse
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import roadsight
 from data_connectors.images import Pixels
 from data_connectors.reader import open_dataset
 from roadsight.evaluation.dataset_scoring import evaluate
+from roadsight.inference.detections import Detections
 from roadsight.inference.predictor import Predictor
 
 FOUR_WHEELED = ("car", "bus", "truck")
@@ -45,9 +47,9 @@ class OneClass:
     def __init__(self, predictor: Predictor, footage: Footage) -> None:
         self.classes, self._predictor, self._found_as = (footage.labelled_as,), predictor, footage.found_as
 
-    def detect(self, frames: Sequence[Pixels], min_score: float) -> list[np.ndarray]:
+    def detect(self, frames: Sequence[Pixels], min_score: float) -> list[Detections]:
         found = self._predictor.detect(frames, min_score, classes=self._found_as)
-        return [np.column_stack([rows[:, :5], np.zeros(len(rows))]) for rows in found]
+        return [replace(one, labels=np.zeros_like(one.labels), classes=self.classes) for one in found]
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import roadsight
 from data_connectors.images import decode, encode_jpeg
 from roadsight.access import TOKEN_VARIABLE, is_loopback
+from roadsight.inference.detections import Detections
 from roadsight.reports.drawing import annotate
 from roadsight.serving.uploads import MAX_BODY_BYTES
 from tests.inference.support import untrained
@@ -129,7 +130,7 @@ def test_an_upload_and_an_annotated_picture(server, predictor, images):
     )
     picture = detect(server, images[0], annotate=True)
     assert picture.headers["Content-Type"] == "image/jpeg"
-    assert picture.content == encode_jpeg(annotate(decode(images[0]), expected))
+    assert picture.content == encode_jpeg(annotate(decode(images[0]), Detections.from_dict(expected)))
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def search(plan, boxes):
     for x1, y1, x2, y2 in boxes:
         frame[y1:y2, x1:x2] = 255
     network = WhitePatches()
-    return Predictor(network, plan).detect([frame])[0][:, :4], network.shapes
+    return Predictor(network, plan).detect([frame])[0].boxes, network.shapes
 
 
 FAMILIES = {

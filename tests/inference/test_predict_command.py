@@ -96,6 +96,7 @@ def test_a_video_that_breaks_off_keeps_its_frames(trained, video, tmp_path):
         ("images", {"out": "new.json", "coco_ids": "truth.json"}, "lists no images that could be scene_00004.jpg"),
         ("images", {"out": "found.jsonl", "classes": ["bus"]}, "no class 'bus'"),
         ("images", {"out": "found.jsonl", "every": 2}, "of a video"),
+        ("images", {"out": "found.jsonl", "min_scor": 0.5}, "the nearest is 'min_score'"),
         ("text.mp4", {"out": "found.jsonl", "annotated": "drawn.mp4"}, "not a video"),
         ("text.mp4", {"annotated": "text.mp4"}, "will not be overwritten"),
     ],

@@ -66,7 +66,8 @@ def test_a_batch_gives_each_frame_its_own_boxes(trained, picture, monkeypatch, m
     alone = [model.detect([frame], min_score=1e-4)[0] for frame in frames]
     assert min(map(len, alone)) > 5
     for found, expected in zip(model.detect(frames, min_score=1e-4), alone, strict=True):
-        np.testing.assert_allclose(found, expected, atol=0.02)
+        for field in ("boxes", "scores", "labels"):
+            np.testing.assert_allclose(getattr(found, field), getattr(expected, field), atol=0.02)
 
 
 def test_the_default_threshold_is_the_one_chosen_on_val(trained, picture, tmp_path):
@@ -100,4 +101,4 @@ def test_the_batching_for_gpus_keeps_order_and_filters(trained, picture):
     requests = [(picture, Filters(0.3))] * 2 + [(picture, Filters(0.01)), (picture[:90], Filters(0.01))]
     batched, alone = list(model._in_batches(requests)), model.predict_batch(*zip(*requests, strict=True))
     for found, expected in zip(batched, alone, strict=True):
-        torch.testing.assert_close(boxes(found), boxes(expected), atol=0.02, rtol=0)
+        torch.testing.assert_close(boxes(found.to_dict()), boxes(expected), atol=0.02, rtol=0)

@@ -4,7 +4,7 @@ import pytest
 
 import roadsight
 
-FUNCTIONS = [name for name in roadsight.__all__ if inspect.isfunction(getattr(roadsight, name)) and name != "predict"]
+FUNCTIONS = [name for name in roadsight.__all__ if inspect.isfunction(getattr(roadsight, name))]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

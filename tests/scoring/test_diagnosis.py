@@ -8,7 +8,8 @@ from data_connectors.reader import open_dataset
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import Findings, Matching
 from roadsight.evaluation.diagnosis import diagnose, split_into_scenes
-from roadsight.evaluation.prediction_files import read_predictions
+from roadsight.evaluation.outside_predictions import read_predictions
+from roadsight.inference.detections import Detections
 from tests.studies.simulation import detect, flights
 from tests.support import voc_xml, write_files
 
@@ -29,7 +30,9 @@ def test_mistakes_and_confusions_leave_out_ignored_regions():
     record = Record("a", "", "val", 99, 99, boxes, np.array([0, 0, 1, 1, ANY_CLASS]), np.arange(5) == 4)
     found = [[0, 0, 10, 10, 0.5, 0], [40, 0, 60, 20, 0.9, 0], [70, 0, 90, 20, 0.9, 1], [9, 60, 19, 70, 0.9, 0]]
     found += [[0, 30, 9, 39, 0.1, 1]]  # below the threshold
-    scores, diagnosis = diagnose(Findings([record], [np.array(found)], ["car", "bus"], False))
+    scores, diagnosis = diagnose(
+        Findings([record], [Detections.from_rows(np.array(found), ["car", "bus"])], ["car", "bus"], False)
+    )
     (scene,) = diagnosis.scenes
     assert (scene.worst.false, scene.worst.missed) == (((40, 0, 60, 20),), ((20, 0, 30, 10), (40, 0, 60, 20)))
     assert diagnosis.confusion == ((1, 0, 1), (1, 1, 0), (0, 0, 0))

@@ -13,6 +13,7 @@ from data_connectors.storage import open_store
 from data_connectors.writers import write_dataset
 from roadsight.evaluation.dataset_scoring import Findings, evaluate
 from roadsight.evaluation.diagnosis import diagnose
+from roadsight.inference.detections import Detections
 from tests.support import TINY, voc_xml, write_files
 
 
@@ -43,7 +44,9 @@ def test_a_difficult_object_excuses_only_a_detection_that_matches_it(tmp_path, c
 
     def outcome(*decoys):
         found = np.array([*([*box, 0.9, 0] for box in decoys), [0, 0, 10, 10, 0.5, 0]])
-        scores, diagnosis = diagnose(Findings(dataset.split("val"), [found], ["car"], False))
+        scores, diagnosis = diagnose(
+            Findings(dataset.split("val"), [Detections.from_rows(found, ["car"])], ["car"], False)
+        )
         assert (scores.classes["car"].boxes, diagnosis.scenes[0].missed) == (1, 0)
         return scores.AP, diagnosis.scenes[0].false
 

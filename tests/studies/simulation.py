@@ -5,6 +5,7 @@ import numpy as np
 from data_connectors.dataset import Record
 from roadsight.evaluation.dataset_scoring import Findings, Matching
 from roadsight.evaluation.diagnosis import diagnose
+from roadsight.inference.detections import Detections
 from roadsight.studies.comparison import Evidence, estimate
 from roadsight.studies.judging import judge
 from roadsight.studies.results import RowResult
@@ -50,7 +51,7 @@ def detect(rng, records, blur_by_flight):
     for record in records:
         boxes = record.boxes + np.tile(rng.normal(0, blur_by_flight[int(record.group)], (len(record.boxes), 2)), 2)
         detections.append(np.column_stack([boxes, rng.random(len(boxes)), record.labels]))
-    return Findings(records, detections, ["car"], synthetic=True)
+    return Findings(records, [Detections.from_rows(rows, ["car"]) for rows in detections], ["car"], synthetic=True)
 
 
 def studies_of_two_detectors(studies, blurs, flights_in_the_world=1500):

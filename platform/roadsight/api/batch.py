@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
-import math
-import os
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
-from pathlib import Path
+from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from data_connectors.errors import ImageError
-from data_connectors.storage import Address
-from roadsight.api import destinations
+from data_connectors.storage import Address, Store
 from roadsight.api.inputs import read_blocks
 from roadsight.errors import RoadsightError
-from roadsight.inference.prediction import Backend, Filters, Prediction, Unreadable
-from roadsight.inference.shipped import model_store
+from roadsight.pipeline import destinations
 
 if TYPE_CHECKING:
-    from data_connectors.video_writer import VideoWriter
-    from roadsight.inference.predictor import Predictor
+    from roadsight.inference.model import Model
+    from roadsight.pipeline.detecting import Result
+    from roadsight.pipeline.options import PredictOptions
+    from roadsight.pipeline.sinks import Sink
+    from roadsight.pipeline.sources import Source
 
 MIN_IMAGES_FOR_RAY = 10_000
 
 _log = logging.getLogger(__name__)
 
-OnProgress = Callable[[int, int, float], None]  # images done, images in all, and images a second
+OnProgress = Callable[[int, int, float], None]
 
 
 class Summary(NamedTuple):
@@ -45,116 +40,89 @@ def predict(
     *,
     out: Address | None = None,
     annotated: Address | None = None,
-    min_score: float | None = None,
-    iou: float | None = None,
-    classes: Collection[str] | None = None,
-    every: int = 1,
-    coco_ids: Address | None = None,
-    backend: Backend = "auto",
-    tiles: bool | None = None,
-    image_size: int | None = None,
-    num_workers: int | None = None,
-    address: str | None = None,
-    blocks: Address | None = None,
     on_progress: OnProgress = lambda done, total, rate: None,
+    **options: Any,
 ) -> Summary:
-    """Detect in an image, a video, or a folder or S3 prefix of images. The options are those of `roadsight predict`."""
-    from data_connectors.video import DecoderProcess, VideoReader, is_video
-    from roadsight.inference.card import read_model
-    from roadsight.inference.sources import list_source
-    from roadsight.reports.predicting import predict_files, predict_video
-    from roadsight.reports.prediction_files import CocoResults, Encoder, json_lines
+    """Detect objects in images or a video, and write the results to files.
+
+    Args:
+        model: A model's folder, local or on S3, or "vehicles" for the shipped one.
+        source: An image, a video, or a folder or S3 prefix of images.
+        out: Gets a line of JSON for each image or frame, or COCO results if its name ends in .json.
+        annotated: Gets the pictures with boxes drawn on: an empty folder, or for a video an .mp4 file.
+        on_progress: Called with the images done, the images in all, and the images a second.
+        **options: Any of the following.
+
+    Keyword Args:
+        min_score: Detections below this are left out. The default was chosen on val.
+        iou: Of two boxes of a class that overlap by more, the weaker goes.
+        classes: The names of the classes to keep.
+        backend, tiles, image_size, blocks: As for `load`.
+        every: Takes every Nth frame of a video.
+        coco_ids: A COCO ground-truth file, whose image and category ids the COCO results take.
+        num_workers: Runs on Ray Data, with this many workers.
+        address: Runs on this Ray cluster: "HOST:PORT" or "auto".
+
+    Returns:
+        The counts, the files that could not be read, and where the results went.
+    """
+    from roadsight.documents import validate
+    from roadsight.inference.model import open_model
+    from roadsight.pipeline.options import PredictOptions
+    from roadsight.pipeline.sinks import Tally, drain
+    from roadsight.pipeline.sources import VideoSource, open_source
 
     if not (out or annotated):
         raise RoadsightError("say where the results go, with --out, --annotated or both")
-    from_video, to_coco = is_video(os.fspath(source)), destinations.is_coco(out)
-    if from_video and (num_workers or address or coco_ids):
-        raise RoadsightError("--num-workers, --address and --coco-ids are for images; see `roadsight data frames`")
-    if every < 1 or (every > 1 and not from_video):
-        raise RoadsightError("--every takes every Nth frame of a video")
-    if coco_ids and not to_coco:
-        raise RoadsightError("--coco-ids is for COCO results, which go to --out FILE.json")
-    store, keys = list_source(source)
-    decoder = DecoderProcess() if from_video else None  # it starts while the model is read
+    checked = validate(PredictOptions, options, "predict")
+    checked.check(source, out)
+    with closing(open_source(source, checked.every)) as pictures:
+        opened = open_model(model, read_blocks(checked.blocks))
+        checked.filters.check(opened.card.detector.classes)
+        places = destinations.choose(out, annotated, isinstance(pictures, VideoSource))
+        sinks = _sinks(places, pictures, opened, checked)
+        total = pictures.total  # opens a video, and so refuses a bad one before the network is loaded
+        with closing(_results(opened, pictures, checked, places.pictures)) as results:
+            tally = Tally(total, on_progress)
+            drain(results, [*sinks, tally.sink()])
+    return Summary(tally.images, tally.detections, pictures.unreadable, *places.addresses())
 
-    stored, filters, own_blocks = read_model(model_store(model)), Filters(min_score, iou, classes), read_blocks(blocks)
-    filters.check(stored.card.detector.classes)
-    if backend == "auto" and len(keys) == 1 and not (from_video or stored.exported):
-        backend = "torch"  # a conversion takes far longer than one image
-    options: dict[str, Any] = {"backend": backend, "tiles": tiles, "image_size": image_size}
-    encode: Encoder = CocoResults(stored.card.detector.classes, keys, coco_ids) if to_coco else json_lines
-    results_file = destinations.results_file(out) if out else None
-    video_file = destinations.video_file(annotated) if annotated and from_video else None
-    pictures = destinations.pictures_folder(annotated) if annotated and not from_video else None
 
-    def open_predictor() -> Predictor:
-        from roadsight.inference.predictor import Predictor
+def _sinks(places: destinations.Destinations, source: Source, model: Model, options: PredictOptions) -> list[Sink]:
+    from roadsight.pipeline import sinks
+    from roadsight.pipeline.coco_results import CocoResults
+    from roadsight.pipeline.sources import ImageSource, VideoSource
 
-        return Predictor.load(stored, own_blocks, **options)
+    chosen: list[Sink] = []
+    if places.video and isinstance(source, VideoSource):
+        chosen.append(sinks.video_sink(places.video, source.rate))
+    if places.pictures and not _uses_ray(source, options):  # Ray's workers draw their own
+        chosen.append(sinks.pictures_sink(places.pictures))
+    if places.results and destinations.is_coco(places.results.key):
+        keys = source.keys if isinstance(source, ImageSource) else []
+        coco = CocoResults(model.card.detector.classes, keys, options.coco_ids)
+        chosen.append(sinks.coco_sink(places.results, coco))
+    elif places.results:
+        chosen.append(sinks.json_lines_sink(places.results))
+    return chosen
 
-    with ExitStack() as stack:
-        total = len(keys)
-        if decoder:
-            stack.callback(decoder.close)
-            try:
-                video = VideoReader(stack.enter_context(store.on_disk(keys[0])), decoder)
-            except ImageError as error:
-                raise RoadsightError(f"{store.locate(keys[0])}: {error}") from error
-            total = math.ceil(video.claimed_frames / every)
-            writer = stack.enter_context(_video_writer(video_file, video.rate / every)) if video_file else None
-            results = predict_video(open_predictor(), keys[0], video.frames(every), filters, writer)
-        elif num_workers or address or len(keys) >= MIN_IMAGES_FOR_RAY:
+
+def _results(model: Model, source: Source, options: PredictOptions, pictures: Store | None) -> Generator[Result]:
+    from roadsight.pipeline.detecting import detect
+    from roadsight.pipeline.sources import ImageSource
+
+    loading = options.model_dump(include={"backend", "tiles", "image_size"})
+    if isinstance(source, ImageSource):
+        if options.backend == "auto" and source.total == 1 and not model.stored.exported:
+            loading["backend"] = "torch"  # a conversion takes far longer than one image
+        if _uses_ray(source, options):
             from roadsight.cluster.predicting import PredictTask, predict_on_ray
 
-            _log.info("Predicting on %d images with Ray Data", len(keys))
-            job = PredictTask(stored, own_blocks, options, store, filters, pictures)
-            results = stack.enter_context(closing(predict_on_ray(job, keys, num_workers, address)))
-        else:
-            results = predict_files(open_predictor(), store, keys, filters, pictures)
-        tally = _Tally(total, on_progress)
-        predictions = tally.counted(results)
-        if first := next(predictions, None):  # with none, an earlier file of results is worth more than an empty one
-            _write(encode(itertools.chain([first], predictions)), results_file)
-
-    written = (place.address if place else None for place in (results_file, video_file or pictures))
-    return Summary(tally.images, tally.detections, tally.unreadable, *written)
+            _log.info("Predicting on %d images with Ray Data", source.total)
+            task = PredictTask(model, loading, source.store, options.filters, pictures)
+            return predict_on_ray(task, source, options.num_workers, options.address)
+    return detect(model.predictor(**loading), source, options.filters)
 
 
-def _write(texts: Iterable[str], file: destinations.File | None) -> None:
-    with file.drafted() if file else nullcontext(Path(os.devnull)) as draft, draft.open("w") as stream:
-        stream.writelines(texts)
-
-
-@contextmanager
-def _video_writer(file: destinations.File, rate: float) -> Iterator[VideoWriter]:
-    """The file appears once it is whole, and not at all if there is no frame."""
-    from data_connectors.video_writer import VideoWriter
-
-    with file.drafted() as draft:
-        with draft.open("wb") as stream:
-            writer = VideoWriter(stream, rate)
-            yield writer
-            writer.finish()
-        if not draft.stat().st_size:
-            draft.unlink()
-
-
-class _Tally:
-    def __init__(self, total: int, on_progress: OnProgress) -> None:
-        self._total, self._on_progress = total, on_progress
-        self.images = self.detections = 0
-        self.unreadable: list[str] = []
-
-    def counted(self, results: Iterable[Prediction | Unreadable]) -> Iterator[Prediction]:
-        started = time.monotonic()
-        for result in results:
-            if isinstance(result, Unreadable):
-                self.unreadable.append(": ".join(result))
-                continue
-            self.images += 1
-            self.detections += len(result["detections"])
-            if self.images < self._total:  # a video's is an estimate
-                self._on_progress(self.images, self._total, self.images / (time.monotonic() - started))
-            yield result
-        if self.images:
-            self._on_progress(self.images, self.images, self.images / (time.monotonic() - started))
+def _uses_ray(images: Source, options: PredictOptions) -> bool:
+    return bool(options.num_workers or options.address) or images.total >= MIN_IMAGES_FOR_RAY

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from data_connectors.storage import Address, open_store
-from roadsight.api.destinations import empty_folder
 from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.inference.prediction import ExportFormat
-from roadsight.inference.shipped import model_store
+from roadsight.pipeline.destinations import empty_folder
 
 if TYPE_CHECKING:
     from data_connectors.dataset import Dataset
@@ -61,14 +60,15 @@ def export(
         The network's file, and the AP before and after if it was measured.
     """
     from roadsight.evaluation.selection import select
-    from roadsight.inference.card import EXPORT_FILES, Validation, read_model
+    from roadsight.inference.card import EXPORT_FILES, Validation
+    from roadsight.inference.model import open_model
 
     format = format or ("openvino" if int8 else "onnx")
     if format not in get_args(ExportFormat):
         raise RoadsightError(f"unknown format '{format}'; there are {', '.join(get_args(ExportFormat))}")
     if int8 and format != "openvino":
         raise RoadsightError("INT8 is exported for OpenVINO only")
-    original, own_blocks = read_model(model_store(model)), read_blocks(blocks)
+    original, own_blocks = open_model(model, read_blocks(blocks))
     card = original.card
     if not card.detector.spec.is_yolo:
         raise RoadsightError(f"only YOLO models can be exported, and this one is {card.detector.name}")

@@ -10,7 +10,6 @@ from model_defs.errors import ModelError
 from roadsight.api.inputs import open_data, read_blocks
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Backend
-from roadsight.inference.shipped import model_store
 
 if TYPE_CHECKING:
     from roadsight.evaluation.scores import Scores
@@ -49,15 +48,14 @@ def evaluate(
         blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
     """
     from roadsight.evaluation.selection import select
-    from roadsight.inference.card import read_model
+    from roadsight.inference.model import open_model
 
-    stored = read_model(model_store(model))
-    selection = select(stored.card, open_data(data, format), split, classes, merge)
+    opened = open_model(model, read_blocks(blocks))
+    selection = select(opened.card, open_data(data, format), split, classes, merge)
 
     from roadsight.evaluation import dataset_scoring
-    from roadsight.inference.predictor import Predictor
 
-    predictor = Predictor.load(stored, read_blocks(blocks), backend=backend, tiles=tiles, image_size=image_size)
+    predictor = opened.predictor(backend=backend, tiles=tiles, image_size=image_size)
     return selection.described(dataset_scoring.evaluate(predictor, selection.scored))
 
 
@@ -81,14 +79,10 @@ def load(
         image_size: Resizes every frame to this long side, in the place of tiles.
         blocks: A Python file of your own blocks, for a model that uses them. It is run as code.
     """
-    from roadsight.inference.card import read_model
+    from roadsight.inference.model import open_model
 
-    stored = read_model(model_store(model))
-
-    from roadsight.inference.predictor import Predictor
-
-    own_blocks = read_blocks(blocks)
-    return Predictor.load(stored, own_blocks, backend=backend, threads=threads, tiles=tiles, image_size=image_size)
+    opened = open_model(model, read_blocks(blocks))
+    return opened.predictor(backend=backend, threads=threads, tiles=tiles, image_size=image_size)
 
 
 def import_weights(

@@ -22,6 +22,7 @@ def demo(
     from data_connectors.reader import open_dataset
     from roadsight.api.claiming import claim
     from roadsight.cluster.session import session
+    from roadsight.inference.detections import Detections
     from roadsight.reports.drawing import annotate
     from roadsight.studies.experiment import DEMO_PICTURE_FILE
     from roadsight.training.outputs import write_own
@@ -42,6 +43,6 @@ def demo(
             with direct.open(server.detect_url(), image, timeout=60) as answer:
                 prediction = json.load(answer)
 
-    write_own(store, DEMO_PICTURE_FILE, encode_jpeg(annotate(decode(image), prediction)))
+    write_own(store, DEMO_PICTURE_FILE, encode_jpeg(annotate(decode(image), Detections.from_dict(prediction))))
     print(f"Picture: {store.locate(DEMO_PICTURE_FILE)} ({len(prediction['detections'])} detections, served over HTTP)")
     print(f"Serve it again with: roadsight serve {study.model}")

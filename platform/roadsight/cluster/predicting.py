@@ -4,7 +4,7 @@ import functools
 import json
 import uuid
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow
@@ -14,13 +14,15 @@ import ray.data
 from data_connectors.errors import MissingFileError
 from data_connectors.records import text
 from data_connectors.storage import Store
-from model_defs.user_blocks import BlockFile
 from roadsight.cluster.listing import listing, unseen
 from roadsight.cluster.session import capacity, session
 from roadsight.errors import USER_ERRORS, RoadsightError
-from roadsight.inference.card import StoredModel
-from roadsight.inference.prediction import Filters, Prediction, Unreadable
-from roadsight.reports.predicting import predict_files
+from roadsight.inference.detections import Detections
+from roadsight.inference.model import Model
+from roadsight.inference.prediction import Filters
+from roadsight.pipeline.detecting import Result, detect
+from roadsight.pipeline.sinks import Sink, drain, pictures_sink
+from roadsight.pipeline.sources import ImageSource
 
 if TYPE_CHECKING:
     from roadsight.inference.predictor import Predictor
@@ -29,8 +31,7 @@ MAX_IMAGES_PER_TASK, MIN_TASKS_PER_WORKER = 256, 4
 
 
 class PredictTask(NamedTuple):
-    model: StoredModel
-    blocks: BlockFile
+    model: Model
     options: Mapping[str, Any]  # of `Predictor.load`
     source: Store
     filters: Filters
@@ -38,11 +39,13 @@ class PredictTask(NamedTuple):
 
 
 def predict_on_ray(
-    job: PredictTask, keys: Sequence[str], workers: int | None, address: str | None
-) -> Generator[Prediction | Unreadable]:
-    """In the order of `keys`. Each worker has one GPU, or one core if the cluster has no GPU."""
+    job: PredictTask, source: ImageSource, workers: int | None, address: str | None
+) -> Generator[Result]:
+    """Yield the source's results without pixels. A worker has one GPU, or one core if the cluster has none."""
+    keys, classes = source.keys, job.model.card.detector.classes
     with session(address), _marked(job.pictures) as mark:
-        in_openvino = job.options["backend"] == "openvino" or (job.options["backend"] == "auto" and job.model.exported)
+        backend = job.options["backend"]
+        in_openvino = backend == "openvino" or (backend == "auto" and job.model.stored.exported)
         resource = "GPU" if capacity("GPU") and not in_openvino else "CPU"
         most = int(capacity(resource))
         if (workers or 1) > most:
@@ -60,10 +63,12 @@ def predict_on_ray(
             num_gpus=int(resource == "GPU"),
         )
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
-            for result in map(json.loads, batch["result"].to_pylist()):
-                if isinstance(result, str):
-                    raise RoadsightError(result)
-                yield Unreadable(*result) if isinstance(result, list) else result
+            for answer in map(json.loads, batch["answer"].to_pylist()):
+                if "error" in answer:
+                    raise RoadsightError(answer["error"])
+                source.unreadable += answer["unreadable"]
+                for prediction in answer["predictions"]:
+                    yield Result(Detections.from_dict(prediction, classes))
 
 
 @contextmanager
@@ -84,20 +89,26 @@ class _Worker:
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        from roadsight.inference.predictor import Predictor
-
-        return Predictor.load(self._job.model, self._job.blocks, **self._job.options)
+        return self._job.model.predictor(**self._job.options)
 
     def __call__(self, batch: Any) -> Any:
-        """Results as JSON. An error travels as its text: raised, it would reach the user inside Ray's tracebacks."""
-        job, keys = self._job, [text(key) for key in batch["key"].to_pylist()]
-        results: list[object]
+        """Answer in JSON. An error travels as its text: raised, it would reach the user inside Ray's tracebacks."""
         try:
-            if job.pictures and not job.pictures.exists(self._mark):
-                raise unseen(job.pictures, "it has another folder there, or none")
-            results = list(predict_files(self._predictor, job.source, keys, job.filters, job.pictures))
+            answer = self._predict([text(key) for key in batch["key"].to_pylist()])
         except MissingFileError as error:
-            results = [str(unseen(job.source, str(error)))]
+            answer = {"error": str(unseen(self._job.source, str(error)))}
         except USER_ERRORS as error:
-            results = [str(error)]
-        return pyarrow.table({"result": list(map(json.dumps, results))})
+            answer = {"error": str(error)}
+        return pyarrow.table({"answer": [json.dumps(answer)]})
+
+    def _predict(self, keys: Sequence[str]) -> dict[str, Any]:
+        job = self._job
+        if job.pictures and not job.pictures.exists(self._mark):
+            raise unseen(job.pictures, "it has another folder there, or none")
+        source = ImageSource(job.source, keys)
+        predictions = []
+        sinks: list[Sink] = [nullcontext(lambda result: predictions.append(result.detections.to_dict()))]
+        if job.pictures:
+            sinks.append(pictures_sink(job.pictures))
+        drain(detect(self._predictor, source, job.filters), sinks)
+        return {"predictions": predictions, "unreadable": source.unreadable}

@@ -14,8 +14,9 @@ from data_connectors.problems import too_many_unreadable
 from data_connectors.storage import Store
 from data_connectors.storage.node_cache import read_cached
 from roadsight.errors import RoadsightError
-from roadsight.evaluation.coco import Floats, Truth, match, summarise
+from roadsight.evaluation.coco import Truth, match, summarise
 from roadsight.evaluation.scores import Scores
+from roadsight.inference.detections import Detections
 from roadsight.inference.sources import read_images
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Findings(NamedTuple):
     """What a detector found in the images of a split."""
 
     records: Sequence[Record]
-    detections: Sequence[Floats]  # for each record, rows of x1, y1, x2, y2, score and class number
+    detections: Sequence[Detections]  # for each record; their classes are `classes`
     classes: Sequence[str]
     synthetic: bool
     unreadable: tuple[str, ...] = ()
@@ -45,8 +46,9 @@ class Matching:
     def __init__(self, findings: Findings) -> None:
         records, classes = findings.records, findings.classes
         self.truths = [truth for image, record in enumerate(records) for truth in _truths(image, record, len(classes))]
-        images = np.repeat(np.arange(len(records)), [len(rows) for rows in findings.detections])
-        self.found = np.column_stack([images, np.concatenate(findings.detections)])
+        images = np.repeat(np.arange(len(records)), [len(found) for found in findings.detections])
+        rows = [np.column_stack([found.boxes, found.scores, found.labels]) for found in findings.detections]
+        self.found = np.column_stack([images, np.concatenate(rows)])
         self.found[:, 3:5] -= self.found[:, 1:3]
         self.run: hotcoco.COCOeval = match(self.truths, self.found, len(records), classes)
         facts = {"synthetic": findings.synthetic, "unreadable": findings.unreadable}
@@ -71,7 +73,7 @@ def detect_on(predictor: Predictor, dataset: Dataset, split: str = "val") -> Fin
     return findings_of(labelled, records, detect_in(predictor, dataset.store, records))
 
 
-def detect_in(predictor: Predictor, store: Store, records: Sequence[Record]) -> dict[str, Floats]:
+def detect_in(predictor: Predictor, store: Store, records: Sequence[Record]) -> dict[str, Detections]:
     """The detections in each image that can be decoded, by its key."""
     versions = {record.key: record.version for record in records}
     found = {}
@@ -82,7 +84,7 @@ def detect_in(predictor: Predictor, store: Store, records: Sequence[Record]) -> 
     return found
 
 
-def findings_of(dataset: Dataset, records: Sequence[Record], found: Mapping[str, Floats]) -> Findings:
+def findings_of(dataset: Dataset, records: Sequence[Record], found: Mapping[str, Detections]) -> Findings:
     """Pair each record with its detections. One that `found` lacks could not be decoded.
 
     `dataset` numbers its classes as the detections do.

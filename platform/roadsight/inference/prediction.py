@@ -1,7 +1,7 @@
 """A prediction as it is written to a file or sent over HTTP, and what a caller may ask of one."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from roadsight.errors import RoadsightError
 
@@ -16,6 +16,7 @@ class Detection(TypedDict):
     label: str
     score: float
     box: list[float]  # x1, y1, x2, y2 in pixels of the upright original
+    track: NotRequired[int]
 
 
 class Prediction(TypedDict):
@@ -23,18 +24,8 @@ class Prediction(TypedDict):
     width: int
     height: int
     detections: list[Detection]
-
-
-class FramePrediction(Prediction):
-    frame: int  # from 0
-    seconds: float
-
-
-class Unreadable(NamedTuple):
-    """In the place of a prediction."""
-
-    source: str
-    cause: str
+    frame: NotRequired[int]  # of a video, from 0
+    seconds: NotRequired[float]
 
 
 class Filters(NamedTuple):

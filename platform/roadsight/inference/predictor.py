@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from data_connectors.images import Pixels, decode
 from data_connectors.input_config import Scaling
@@ -20,18 +19,19 @@ from roadsight.inference.backends.choice import open_network
 from roadsight.inference.backends.network import Network
 from roadsight.inference.backends.pytorch import TorchNetwork
 from roadsight.inference.card import DetectorConfig, StoredModel
+from roadsight.inference.detections import Detections
 from roadsight.inference.hardware import default_device, keep_freed_memory
-from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Detection, Filters, Prediction
+from roadsight.inference.prediction import DEFAULT_IOU, DEFAULT_MIN_SCORE, Backend, Filters, Prediction
 from roadsight.inference.preprocessing import Input, pyramid
 from roadsight.inference.scales import Scales, merged
 from roadsight.inference.suppression import best_in_frame, demote_twins, people_among, suppress
 from roadsight.inference.tiling import search_in_tiles
 
 Image = Address | bytes | Pixels
-Rows = NDArray[np.float64]
 
 MAX_BATCH, _PIXELS_PER_BATCH = 32, 32 * 640 * 640
 _SCORE_DIGITS = 5
+_NO_NAME = "image"
 
 
 class _Named(NamedTuple):
@@ -89,7 +89,18 @@ class Predictor:
         iou: float | None = None,
         classes: Collection[str] | None = None,
     ) -> Prediction:
-        """Detect in a file, in a file's bytes, in (height, width, 3) RGB bytes, or in a raw (height, width) frame."""
+        """Detect objects in one image.
+
+        Args:
+            image: A file's path, a file's bytes, (height, width, 3) RGB bytes, or a raw (height, width) frame.
+            min_score: Detections below this are left out. The default was chosen on val.
+            name: The result's `image`. By default the file's name.
+            iou: Of two boxes of a class that overlap by more, the weaker goes.
+            classes: The names of the classes to keep.
+
+        Returns:
+            A dict of `image`, `width`, `height` and `detections`, each with a `label`, a `score` and a `box`.
+        """
         (prediction,) = self.predict_batch([image], [Filters(min_score, iou, classes)])
         prediction["image"] = name or prediction["image"]
         return prediction
@@ -102,13 +113,14 @@ class Predictor:
         iou: float | None = None,
         classes: Collection[str] | None = None,
     ) -> Iterator[Prediction]:
-        """A prediction for each image, in order."""
-        return self._stream((image, Filters(min_score, iou, classes)) for image in images)
+        """Yield a prediction for each of `images`, in order, faster than `predict`. The other arguments are its own."""
+        return map(Detections.to_dict, self.detect_many(images, Filters(min_score, iou, classes)))
 
     def predict_batch(self, images: Sequence[Image], filters: Sequence[Filters]) -> list[Prediction]:
         """A prediction for each of some images of any sizes, each with its own filters."""
         requests = zip(images, filters, strict=True)
-        return [self._predict_one(next(requests))] if len(images) == 1 else list(self._stream(requests))
+        found = [self._detect_one(next(requests))] if len(images) == 1 else self._stream(requests)
+        return [detections.to_dict() for detections in found]
 
     def detect(
         self,
@@ -117,43 +129,45 @@ class Predictor:
         *,
         iou: float | None = None,
         classes: Collection[str] | None = None,
-    ) -> list[Rows]:
-        """For each of some frames of one size, rows of x1, y1, x2, y2, score and class number, from the best down."""
-        return self._detect(frames, Filters(min_score, iou, classes), in_stream=False)
+    ) -> list[Detections]:
+        """Detect in some frames of one size, as one batch. Each frame's objects come from the best down."""
+        images = [_Named(_NO_NAME, frame) for frame in frames]
+        return self._detect(images, Filters(min_score, iou, classes), in_stream=False)
 
-    def _stream(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
+    def detect_many(self, images: Iterable[Image], filters: Filters) -> Iterator[Detections]:
+        """Do what `predict_many` does, and give arrays in the place of dicts."""
+        return self._stream((image, filters) for image in images)
+
+    def _stream(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Detections]:
         """A GPU takes batches. On a CPU each image runs alone, so that no result depends on the others."""
         if self.device.type == "cuda":
             return self._in_batches(requests)
         if self.network.streams == 1:
-            return map(self._predict_one, requests)
+            return map(self._detect_one, requests)
         # One thread more than streams, so that none waits while an image is decoded.
-        return map_ahead(partial(self._predict_one, in_stream=True), requests, self.network.streams + 1)
+        return map_ahead(partial(self._detect_one, in_stream=True), requests, self.network.streams + 1)
 
-    def _predict_one(self, request: tuple[Image, Filters], in_stream: bool = False) -> Prediction:
-        image = _read(request[0])
-        return self._prediction(image, *self._detect([image.pixels], request[1], in_stream))
+    def _detect_one(self, request: tuple[Image, Filters], in_stream: bool = False) -> Detections:
+        image, filters = request
+        return self._detect([_read(image)], filters, in_stream)[0]
 
-    def _in_batches(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Prediction]:
+    def _in_batches(self, requests: Iterable[tuple[Image, Filters]]) -> Iterator[Detections]:
         read = ((_read(image), filters) for image, filters in requests)
         for ((height, width, _), filters), alike in itertools.groupby(read, lambda one: (one[0].pixels.shape, one[1])):
             area = height * width * max(Scales(self.detector, self.tiles).for_frame(width, height)[0].scale, 1) ** 2
             size = int(np.clip(_PIXELS_PER_BATCH // area, 1, MAX_BATCH))
             while batch := [image for image, _ in itertools.islice(alike, size)]:
-                yield from map(self._prediction, batch, self._detect([image.pixels for image in batch], filters, False))
-
-    def _prediction(self, image: _Named, rows: Rows) -> Prediction:
-        height, width, _ = image.pixels.shape
-        detections = [Detection(label=self.classes[int(row[5])], score=row[4], box=row[:4]) for row in rows.tolist()]
-        return Prediction(image=image.name, width=width, height=height, detections=detections)
+                yield from self._detect(batch, filters, in_stream=False)
 
     @torch.inference_mode()
-    def _detect(self, frames: Sequence[Pixels], filters: Filters, in_stream: bool) -> list[Rows]:
+    def _detect(self, images: Sequence[_Named], filters: Filters, in_stream: bool) -> list[Detections]:
         filters.check(self.classes)
+        frames = [image.pixels for image in images]
+        height, width, _ = frames[0].shape
         min_score = self.min_score if filters.min_score is None else filters.min_score
         iou = DEFAULT_IOU if filters.iou is None else filters.iou
         search = partial(self.network.candidates, min_score=max(min_score - 10**-_SCORE_DIGITS, 0), in_stream=in_stream)
-        scales, size = Scales(self.detector, self.tiles), (frames[0].shape[1], frames[0].shape[0])
+        scales, size = Scales(self.detector, self.tiles), (width, height)
 
         def found_in(scaled: Input) -> Candidates:
             found = best_in_frame(search_in_tiles(search, scaled.pixels, scales.tiles), scaled.filled, size)
@@ -175,11 +189,15 @@ class Predictor:
         # Rounded here, so that the very numbers that are scored are the ones written and served.
         rows[:, :4], rows[:, 4] = rows[:, :4].round(2), rows[:, 4].round(_SCORE_DIGITS)
         rows = rows[rows[:, 4] >= min_score]
-        return [rows[rows[:, 6] == place, :6] for place in range(len(frames))]
+        found_in_each = []
+        for place, image in enumerate(images):
+            own = rows[rows[:, 6] == place]
+            found_in_each.append(Detections.from_rows(own, self.classes, image=image.name, width=width, height=height))
+        return found_in_each
 
 
 def _read(image: Image) -> _Named:
-    name = "image"
+    name = _NO_NAME
     if isinstance(image, str | os.PathLike):
         name, image = os.fspath(image).rpartition("/")[2], read_file(image)
     pixels = decode(image) if isinstance(image, bytes) else np.asarray(image)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from data_connectors.images import MAX_JPEG_SIDE, Pixels, scaled_size
-from roadsight.inference.prediction import Prediction
+from roadsight.inference.detections import Detections
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#999999")
@@ -31,12 +31,11 @@ def marked(pixels: Pixels, marks: Iterable[Mark], zoom: float) -> Pixels:
     return np.asarray(picture)
 
 
-def annotate(pixels: Pixels, prediction: Prediction, classes: Sequence[str] = ()) -> Pixels:
-    """At a size that is legible and fits a JPEG. Given the model's `classes`, each keeps its colour."""
-    labels = classes or sorted({detection["label"] for detection in prediction["detections"]})
-    marks = (
-        Mark(item["box"], f"{item['label']} {item['score']:.2f}", PALETTE[labels.index(item["label"]) % len(PALETTE)])
-        for item in reversed(prediction["detections"])
-    )
+def annotate(pixels: Pixels, detections: Detections) -> Pixels:
+    """Draw each object's box, class and score, at a size that is legible and fits a JPEG."""
+    marks = []
+    for box, label, score in zip(detections.boxes.tolist(), detections.labels, detections.scores, strict=True):
+        marks.append(Mark(box, f"{detections.classes[label]} {score:.2f}", PALETTE[label % len(PALETTE)]))
+    marks.reverse()  # so that the best lie on top
     side = max(pixels.shape[:2])
     return marked(pixels, marks, zoom=min(math.ceil(_LEGIBLE_SIDE / side), MAX_JPEG_SIDE / side))

@@ -8,6 +8,7 @@ import msgspec
 
 from data_connectors.errors import ImageError
 from data_connectors.images import Pixels, decode, encode_jpeg
+from roadsight.inference.detections import Detections
 from roadsight.inference.prediction import Prediction
 from roadsight.reports.drawing import annotate
 from roadsight.serving.messages import Answer, DetectRequest, ErrorResponse
@@ -62,5 +63,5 @@ def _answer_together(tasks: Sequence[Task]) -> list[Answer | ErrorResponse]:
 
 def _render(job: DetectRequest, frame: Pixels, prediction: Prediction) -> bytes:
     if job.annotate:
-        return encode_jpeg(annotate(frame, prediction))
+        return encode_jpeg(annotate(frame, Detections.from_dict(prediction)))
     return msgspec.json.encode({**prediction, "image": job.name})

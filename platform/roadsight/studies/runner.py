@@ -9,7 +9,7 @@ from model_defs.user_blocks import BlockFile
 from roadsight.errors import RoadsightError
 from roadsight.evaluation.dataset_scoring import Findings
 from roadsight.evaluation.diagnosis import Diagnosis, diagnose
-from roadsight.evaluation.prediction_files import read_predictions
+from roadsight.evaluation.outside_predictions import read_predictions
 from roadsight.studies import measuring
 from roadsight.studies.designs import BASELINE
 from roadsight.studies.experiment import REPORT_FILE
@@ -117,6 +117,6 @@ def _with_costs(
 def _given_row(name: str, findings: Findings) -> RowResult:
     scores, diagnosis = diagnose(findings)
     remark = None
-    if (cut := min((rows[:, 4].min() for rows in findings.detections if len(rows)), default=0)) > _HIGHEST_FAIR_CUT:
+    if (cut := min((found.scores.min() for found in findings.detections if found), default=0)) > _HIGHEST_FAIR_CUT:
         remark = f"its file has no score under {cut:.2f}; if it was cut there, its AP is understated"
     return RowResult(name=name, model=None, reference=BASELINE, scores=[scores], diagnoses=[diagnosis], remark=remark)

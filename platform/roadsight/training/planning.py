@@ -18,8 +18,8 @@ from model_defs.spec import ModelSpec
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.documents import validate
 from roadsight.errors import RoadsightError
-from roadsight.inference.card import DataOrigin, DetectorConfig, StoredModel, read_model
-from roadsight.inference.shipped import model_store
+from roadsight.inference.card import DataOrigin, DetectorConfig, StoredModel
+from roadsight.inference.model import open_model
 from roadsight.training import provenance
 from roadsight.training.callbacks.mlflow import require_mlflow
 from roadsight.training.config import TrainConfig
@@ -107,7 +107,7 @@ def named(run: Run) -> Run:
 def read_start(address: str) -> StoredModel:
     if address.lower().endswith((".pt", ".weights")):
         raise RoadsightError(f"--weights takes a MODEL folder; make one from {address} with `roadsight import-weights`")
-    return read_model(model_store(address))
+    return open_model(address).stored
 
 
 def labelled_as_asked(dataset: Dataset, config: TrainConfig) -> Dataset:

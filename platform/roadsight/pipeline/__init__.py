@@ -1,0 +1,1 @@
+"""Prediction on files, as source -> detect -> sinks."""
