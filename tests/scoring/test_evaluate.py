@@ -27,7 +27,8 @@ def test_detections_on_ignored_objects_count_neither_way(tmp_path):
     dataset = open_dataset(write_files(tmp_path, {"val/a.png": (64, 64), "val/a.xml": voc_xml(*objects)}))
 
     def average_precision(*decoys):
-        found = np.array([*([*box, 0.9, 0] for box in decoys), [0, 0, 10, 10, 0.5, 0]])
+        rows = np.array([*([*box, 0.9, 0] for box in decoys), [0, 0, 10, 10, 0.5, 0]])
+        found = Detections.from_rows(rows, ["car"])
         return evaluate(SimpleNamespace(classes=("car",), detect=lambda *_: [found]), dataset).AP
 
     assert average_precision([20, 0, 30, 10], [40, 0, 50, 10], [5, 25, 15, 35]) == pytest.approx(1)
