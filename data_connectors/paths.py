@@ -102,7 +102,8 @@ def hinted_split(name: str) -> str | None:
 
 
 def _splits_in(name: str) -> list[str]:
-    return [split for word in _WORD.findall(name) if word.lower() != "dev" and (split := named_split(word))]
+    words = [word for word in _WORD.findall(name) if word.lower() != "dev"]
+    return [split for split in map(named_split, words) if split]
 
 
 def split_of_folder(key: str) -> str | None:

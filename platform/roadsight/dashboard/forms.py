@@ -91,10 +91,10 @@ def _study(fields: Fields, own: dict[str, Any], baseline: dict[str, Any]) -> Stu
     source = _text(fields, "study")
     rows, template = list(_rows(fields)), built_in_study(source)
     if rows != change_rows(template.changes):  # a paper's claims hold only for its own rows
-        own["changes"] = [
-            {"name": name or add, "add": add or None, "set": _settings(f"{{{settings}}}", name or add)}
-            for name, add, settings in rows
-        ]
+        own["changes"] = []
+        for name, add, settings in rows:
+            title = name or add
+            own["changes"].append({"name": title, "add": add or None, "set": _settings(f"{{{settings}}}", title)})
     if not (seeds := _text(fields, "seeds")).isdecimal() or len(seeds) > 3:
         raise RoadsightError("seeds: give how many each row gets, from 1 to 999")
     if int(seeds) != len(template.seeds):

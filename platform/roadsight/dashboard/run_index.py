@@ -83,10 +83,10 @@ class RunIndex:
 
     def _read(self) -> View:
         own_name = self.store.address.rpartition("/")[2]
-        works = [
-            JobView(key, key or own_name, folder, self._states.get(folder.launch.job) if folder.launch else None)
-            for key, folder in self._scanner.scan().items()
-        ]
+        works = []
+        for key, folder in self._scanner.scan().items():
+            ray_state = self._states.get(folder.launch.job) if folder.launch else None
+            works.append(JobView(key, key or own_name, folder, ray_state))
         works.sort(key=lambda work: (not work.is_active, -work.updated))
         runs = {run.key: run for work in works for run in work.folder.runs.values() if run.plan}
         return View({work.key: work for work in works}, runs, self._forecaster.seconds_left(works))

@@ -36,9 +36,8 @@ def import_weights(
 
 
 def _require_fit(state: Mapping[str, Tensor], imported: Imported, spec: ModelSpec, name: str) -> None:
-    ours, theirs = (
-        {(key, tensor.shape) for key, tensor in tensors.items() if tensor.ndim} for tensors in (state, imported.tensors)
-    )
+    ours = {(key, tensor.shape) for key, tensor in state.items() if tensor.ndim}
+    theirs = {(key, tensor.shape) for key, tensor in imported.tensors.items() if tensor.ndim}
     if ours != theirs:
         stem = len(imported.tensors.get("backbone.stem.conv.weight", ()))
         widths = {scale: spec.model_copy(update=size).channels(2) for scale, size in SCALES.items()}

@@ -30,10 +30,10 @@ class _Bar(NamedTuple):
 def class_table(figures: Mapping[str, Any]) -> Table:
     """Tabulate the boxes of each class in each split."""
     splits = figures["splits"]
-    rows = [
-        [name, f"{count:,}", *(f"{split['classes'][name]:,}" for split in splits.values())]
-        for name, count in figures["classes"].items()
-    ]
+    rows = []
+    for name, count in figures["classes"].items():
+        by_split = [f"{split['classes'][name]:,}" for split in splits.values()]
+        rows.append([name, f"{count:,}", *by_split])
     for total in ("boxes", "images", "groups"):
         rows.append([f"all {total}", f"{figures[total]:,}", *(f"{split[total]:,}" for split in splits.values())])
     made = "" if figures["has_own_split"] else "; the data has no val split, so one was made"

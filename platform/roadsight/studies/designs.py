@@ -27,7 +27,9 @@ def mixes(design: Design, changes: Sequence[str]) -> list[Mix]:
         case "leave-one-out":
             rows = [Mix(EVERYTHING, tuple(changes), BASELINE)]
             if len(changes) > 1:
-                rows += [Mix(f"without {gone}", tuple(n for n in changes if n != gone), EVERYTHING) for gone in changes]
+                for left_out in changes:
+                    others = tuple(change for change in changes if change != left_out)
+                    rows.append(Mix(f"without {left_out}", others, EVERYTHING))
         case "factorial":
             subsets = (subset for size in range(len(changes)) for subset in itertools.combinations(changes, size + 1))
             rows = [Mix(" + ".join(subset), subset, BASELINE) for subset in subsets]

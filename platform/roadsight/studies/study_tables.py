@@ -126,9 +126,10 @@ def claims_table(study: StudyResult) -> Table | None:
 def class_table(study: StudyResult) -> Table:
     """Each row's AP on each class."""
     classes = study.scored[0].scores[0].classes
-    rows = [
-        [name, str(item.boxes), *(show(row.mean("AP", name)) for row in study.scored)] for name, item in classes.items()
-    ]
+    rows = []
+    for name, item in classes.items():
+        scores = [show(row.mean("AP", name)) for row in study.scored]
+        rows.append([name, str(item.boxes), *scores])
     header = ["class", "val boxes", *(row.name for row in study.scored)]
     return Table(f"AP by class{synthetic_note(study.data.synthetic)}", header, rows)
 

@@ -23,9 +23,8 @@ _IMAGES, MAX_SIDE = 128, 640
 def calibration_inputs(dataset: Dataset, detector: DetectorConfig) -> list[NDArray[np.uint8]]:
     """Training images as the model sees them. Of a large one, the part around one of its objects."""
     random, records = np.random.default_rng(0), dataset.split("train")
-    chosen = {
-        record.key: record for record in (records[int(row)] for row in random.permutation(len(records))[:_IMAGES])
-    }
+    sampled = [records[int(row)] for row in random.permutation(len(records))[:_IMAGES]]
+    chosen = {record.key: record for record in sampled}
     inputs = []
     for key, frame in read_images(dataset.store, list(chosen)):
         if isinstance(frame, ImageError):
