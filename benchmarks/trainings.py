@@ -12,6 +12,7 @@ from sides import Peer
 
 from data_connectors.dataset import Dataset
 from roadsight.evaluation.dataset_scoring import evaluate
+from roadsight.inference.detections import Detections
 
 
 class Outcome(NamedTuple):
@@ -36,8 +37,8 @@ class _Recorded:
     def __init__(self, classes: tuple[str, ...], rows: list[list[list[float]]]) -> None:
         self.classes, self._rows = classes, iter(rows)
 
-    def detect(self, frames: object, min_score: float) -> list[np.ndarray]:
-        return [np.reshape(next(self._rows), (-1, 6)).astype(float)]
+    def detect(self, frames: object, min_score: float) -> list[Detections]:
+        return [Detections.from_rows(np.reshape(next(self._rows), (-1, 6)).astype(float), self.classes)]
 
 
 def train_ours(dataset: Dataset, out: Path, **flags: object) -> Outcome:

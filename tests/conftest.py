@@ -109,6 +109,16 @@ def _own_log_handlers(monkeypatch):
     monkeypatch.setattr(logging.getLogger("roadsight"), "handlers", [])
 
 
+@pytest.fixture(autouse=True)
+def _same_threads_afterwards():
+    """A replica sets torch's threads for its whole process, and later tests would then share their cores."""
+    torch = sys.modules.get("torch")
+    threads = torch and torch.get_num_threads()
+    yield
+    if torch:
+        torch.set_num_threads(threads)
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process and returns its standard output."""

@@ -10,7 +10,7 @@ from PIL import Image
 from data_connectors.check import check
 from data_connectors.reader import open_dataset
 from data_connectors.relabel import LabelConfig, relabel
-from data_connectors.storage import LocalStore, open_store
+from data_connectors.storage import open_store
 from data_connectors.storage.node_cache import read_cached
 from roadsight.errors import RoadsightError
 from roadsight.training.config import TrainConfig
@@ -156,14 +156,14 @@ def test_one_picture_many_times_over_still_trains(tmp_path, warnings):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """The images that are read whole."""
-    keys, read = [], LocalStore.read
+    """The images that the search reads."""
+    keys = []
 
-    def counted(store, key, first_bytes=None):
-        keys.extend([key] if key.endswith(".jpg") and not first_bytes else [])
-        return read(store, key, first_bytes)
+    def counted(store, key, version):
+        keys.append(key)
+        return read_cached(store, key, version)
 
-    monkeypatch.setattr(LocalStore, "read", counted)
+    monkeypatch.setattr("data_connectors.signatures.read_cached", counted)
     return keys
 
 

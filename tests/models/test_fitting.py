@@ -39,6 +39,8 @@ def few_images(tmp_path_factory):
 )
 def test_a_family_fits_a_few_images(model, few_images, tmp_path):
     frames = {"layout": "frames", "image_size": 96, "augment": {"mosaic": "none", **UNCHANGED}}
-    result = roadsight.train(few_images, tmp_path, model=model, **frames, **FAMILIES[model])
+    result = roadsight.train(
+        few_images, tmp_path, model=model, labels={"keep_leaks": True}, **frames, **FAMILIES[model]
+    )
     shutil.rmtree(tmp_path)
     assert result.scores.AP50 >= 0.9

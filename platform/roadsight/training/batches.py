@@ -91,7 +91,7 @@ class Batches:
         if not on_gpu:  # samples cost a small part of a step, and threads would only take cores from it
             yield from (render(*job) for job in jobs)
             return
-        with ThreadPoolExecutor(self.worker.cpus, "painters") as renderers:
+        with ThreadPoolExecutor(self.worker.cpus, "renderers") as renderers:
             for future in _ahead((renderers.submit(render, *job) for job in jobs), self.worker.cpus):
                 pixels, result = future.result()
                 pixels.record_stream(torch.cuda.current_stream())

@@ -1,4 +1,4 @@
-"""Paint designs on a GPU, from frames that stay there. One kernel warps, blends, colours and adds noise."""
+"""Render batches on a GPU, from frames that stay there. One kernel warps, blends, colours and adds noise."""
 
 from collections.abc import Sequence
 

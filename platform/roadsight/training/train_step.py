@@ -121,7 +121,7 @@ class TrainStep:
 
 
 class _Passes:
-    """The two halves of a step. They do not refer to their learner, so its GPU memory is freed with it at once."""
+    """The two halves of a step. They do not refer to their `TrainStep`, so its GPU memory is freed with it at once."""
 
     def __init__(
         self, objective: nn.Module, model: Detector, optimizers: list[torch.optim.Optimizer], plan: RunPlan

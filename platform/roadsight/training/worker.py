@@ -8,7 +8,7 @@ from torch import distributed
 
 @dataclass(frozen=True)
 class Worker:
-    """One process of a run's team. The first keeps the run's files."""
+    """One of the processes that train a run. The first keeps the run's files."""
 
     device: torch.device
     cpus: int
