@@ -21,12 +21,14 @@ def gather(downloads: Path, work: Path) -> None:
 
 
 @app.command()
-def teach(work: Path, model: str = teacher.TEACHER) -> None:
+def teach(
+    work: Path, only: str | None = None, enlarged: float = teacher.ENLARGED, model: str = teacher.TEACHER
+) -> None:
     """Have the teacher look for the vehicles that the labels miss. It needs the transformers package."""
     loaded = teacher.load_teacher(model)
     for source in SOURCES:
-        if source.view != "above":
-            teacher.ask_teacher(loaded, source, work)
+        if source.view != "above" and only in (None, source.name):  # COCO has no views from above
+            teacher.ask_teacher(loaded, source, work, enlarged)
 
 
 @app.command()
@@ -36,10 +38,10 @@ def assemble(work: Path) -> None:
 
 
 @app.command()
-def train(work: Path, steps: int = 30_000) -> None:
-    """Train both parts."""
+def train(work: Path, steps: int = 30_000, window: int = 512, batch: int = 64) -> None:
+    """Train both parts. The defaults are for a GPU."""
     logging.basicConfig(level=logging.INFO)
-    result = training.train_parts(work, steps)
+    result = training.train_parts(work, steps, window=window, batch=batch)
     print(f"{result.model}: AP {result.scores.AP} on val")
 
 

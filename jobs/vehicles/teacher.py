@@ -20,7 +20,9 @@ from .sources import UNKNOWN, Source
 
 TEACHER = "facebook/detr-resnet-50"  # Apache-2.0
 
-_ENLARGED, _GRID, _BATCH = 1.8, 96, 16  # DETR was trained on short sides of up to 800 px
+ENLARGED = 1.8  # DETR was trained on short sides of up to 800 px
+
+_GRID, _BATCH = 96, 16
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _KNOWN = ("car", "bus", "truck", "motorcycle", "bicycle")
 _TWO_WHEELED = ("motorcycle", "bicycle")  # COCO's boxes leave out the rider, and the sources' mostly do not
@@ -47,10 +49,10 @@ def load_teacher(name: str) -> Any:
     return DetrForObjectDetection.from_pretrained(name, dtype=dtype).to(device).eval()
 
 
-def ask_teacher(teacher: Any, source: Source, work: Path) -> None:
+def ask_teacher(teacher: Any, source: Source, work: Path, enlarged: float = ENLARGED) -> None:
     pictures, by_size = read_pictures(work, source), defaultdict(list)
     for picture in pictures:
-        width, height = (max(round(side * _ENLARGED / _GRID), 1) * _GRID for side in picture.size)
+        width, height = (max(round(side * enlarged / _GRID), 1) * _GRID for side in picture.size)
         by_size[width, height].append(picture)
 
     def read(picture: Picture, size: tuple[int, int]) -> Pixels:
@@ -85,10 +87,11 @@ def _guesses(teacher: Any, pictures: tuple[Picture, ...], frames: list[Pixels]) 
 
 
 def with_gaps_filled(source: Source, work: Path) -> list[Picture]:
-    pictures = read_pictures(work, source)
-    if source.view == "above":  # which COCO does not teach
+    """The source's pictures, with what the teacher found if it was asked about them."""
+    pictures, file = read_pictures(work, source), work / f"{source.name}.teacher.json"
+    if not file.exists():
         return pictures
-    guesses = _GUESSES.validate_json((work / f"{source.name}.teacher.json").read_bytes())
+    guesses = _GUESSES.validate_json(file.read_bytes())
     return [fill(picture, own, source.view == "close") for picture, own in zip(pictures, guesses, strict=True)]
 
 

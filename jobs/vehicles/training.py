@@ -16,8 +16,6 @@ _SECOND_PART = 0.25  # of the steps
 _SETTINGS: dict[str, Any] = {
     "model": "roadsight-n",
     "classes": CLASSES,
-    "window": 512,
-    "batch": 64,
     "augment": {
         "mosaic_chance": 0.7,
         "near_objects": 0.6,
@@ -36,13 +34,13 @@ def assemble_parts(work: Path) -> None:
     assemble(work, work / "second/data", VAL)
 
 
-def train_parts(work: Path, steps: int) -> RunResult:
-    """Leaves `first/model` and `second/model` in `work`. The same call resumes."""
+def train_parts(work: Path, steps: int, **size: int) -> RunResult:
+    """Leaves `first/model` and `second/model` in `work`. `size` has the window and the batch. The same call resumes."""
 
     def part(name: str, steps: int, rate: float, **start: Any) -> RunResult:
         optimizer = {"learning_rate": rate, "weight_decay": 0.08}
         return roadsight.train(
-            work / name / "data", work / name, steps=steps, optimizer=optimizer, **start, **_SETTINGS
+            work / name / "data", work / name, steps=steps, optimizer=optimizer, **start, **size, **_SETTINGS
         )
 
     later = round(_SECOND_PART * steps)

@@ -44,7 +44,6 @@ def test_every_assembled_box_lies_on_its_vehicle(tmp_path, monkeypatch, view):
         (folder / f"{number}.txt").write_text(f"0 {(left + 80) / 400} .4 .4 .4\n1 .5 .9 .1 .1")
     gathering.gather(source, tmp_path, work := tmp_path / "work")
     monkeypatch.setattr(assembly, "SOURCES", [source])
-    monkeypatch.setattr(assembly, "with_gaps_filled", lambda source, work: gathering.read_pictures(work, source))
     assembly.assemble(work, tmp_path / "out", val=r"/0\.png")
 
     dataset = open_dataset(tmp_path / "out")
