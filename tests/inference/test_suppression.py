@@ -51,3 +51,9 @@ def test_the_second_class_is_ranked_last_for_scoring():
 
 def test_an_iou_of_one_keeps_every_box():
     assert len(found([("car", 0.5, BOX), ("truck", 0.7, BOX)], iou=1)) == 2
+
+
+def test_the_repeats_of_sure_cars_crowd_out_no_other_car():
+    places = [[x, y, x + 5, y + 5] for x in range(0, 96, 6) for y in range(0, 96, 6)]
+    rows = [("car", 0.9 - number / 500, box) for number, box in enumerate(places)] * 8
+    assert len(found(rows)) == len(places) == 256

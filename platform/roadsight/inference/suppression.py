@@ -12,6 +12,7 @@ from model_defs.detector import Candidates
 
 # The best candidates go on to NMS: one for each 100 input pixels, within these bounds.
 _PIXELS_PER_CANDIDATE, MIN_CANDIDATES, MAX_CANDIDATES = 100, 1_000, 30_000
+_LIKELY_SCORE = 0.05  # these go on even past that count, since each car of a full car park has several
 MAX_IN_ONE_NMS = 20_000  # its memory on a GPU grows with the square
 
 _TWIN_IOU = 0.75  # two vehicles side by side, or one behind another, overlap by less
@@ -61,7 +62,9 @@ def _best_of_each_image(found: Candidates, most: int) -> Tensor:
     order = found.scores.argsort(descending=True, stable=True)
     owners, regrouped = found.images[order].sort(stable=True)
     ranks = torch.arange(len(order), device=order.device) - torch.searchsorted(owners, owners)
-    return order[regrouped[ranks < most]]
+    best_first = order[regrouped]
+    is_likely = found.scores[best_first] >= _LIKELY_SCORE
+    return best_first[(ranks < most) | (is_likely & (ranks < MAX_CANDIDATES))]
 
 
 def _kept(found: Candidates, images: int, iou: float) -> Tensor:
