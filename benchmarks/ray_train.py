@@ -1,4 +1,4 @@
-"""python benchmarks/ray_train.py DATA: a step of `roadsight train` on Ray Train with one worker, against the bare loop.
+"""python benchmarks/ray_train.py DATA: a step of `roadsight train` on Ray with one worker, against the bare loop.
 
 A machine's pace drifts by more than the two differ, so they take short turns. While one trains, the other is suspended
 with all its processes, Ray's included.
@@ -51,8 +51,9 @@ class Training:
         return (ended - began) / (last - first)
 
     def close(self) -> None:
-        self._family = [self._process, *self._process.children(recursive=True)]
-        self._tell(psutil.Process.kill)
+        self._family = self._process.children(recursive=True)
+        self._process.kill()
+        self._tell(psutil.Process.resume)  # so that a private cluster can end itself
 
     def _progress(self) -> tuple[int, float]:
         files = self._out.glob("runs/*/progress.json")
@@ -74,5 +75,5 @@ if __name__ == "__main__":
             for side in sides * TURNS_IN_A_ROUND:
                 side.take_turn()
             paces.append([side.pace() for side in sides])
-            print("bare {:.1f} ms, on Ray Train {:.1f} ms".format(*(1000 * pace for pace in paces[-1])), flush=True)
-    print(f"Ray Train against the bare loop:{median_and_range([ray / bare for bare, ray in paces])}")
+            print("bare {:.1f} ms, on Ray {:.1f} ms".format(*(1000 * pace for pace in paces[-1])), flush=True)
+    print(f"Ray against the bare loop:{median_and_range([ray / bare for bare, ray in paces])}")

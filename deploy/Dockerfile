@@ -16,7 +16,7 @@ WORKDIR /home/roadsight
 
 # With this file in its home, Ray does not ask cloud metadata addresses where it runs.
 RUN echo '{}' > ray_bootstrap_config.yaml
-ENV RAY_USAGE_STATS_ENABLED=0
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=""
 
 EXPOSE 8000
 CMD ["roadsight", "serve", "--host", "0.0.0.0"]

@@ -2,6 +2,7 @@ import socket
 import time
 from pathlib import Path
 
+import psutil
 import yaml
 from PIL import Image
 
@@ -22,6 +23,13 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return result
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def write_files(root, files):

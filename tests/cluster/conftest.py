@@ -1,4 +1,6 @@
+import os
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -11,7 +13,8 @@ def cluster(s3_server):
     """The private cluster that the product starts for itself. It inherits the S3 server's address."""
     from roadsight.cluster.session import session
 
-    with session("local"):
+    # A lone worker has a thread for each core, and beside other work they would spin and slow it tenfold.
+    with mock.patch.dict(os.environ, OMP_WAIT_POLICY="passive"), session("local"):
         yield
 
 

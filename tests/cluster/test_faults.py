@@ -9,7 +9,6 @@ import tempfile
 from contextlib import contextmanager
 from unittest import mock
 
-import psutil
 import pytest
 import torch
 import yaml
@@ -18,7 +17,7 @@ import roadsight
 from data_connectors.storage import open_store
 from roadsight.studies.sweep_state import SweepResult
 from roadsight.training.run import CHECKPOINT_FILE
-from tests.support import TINY, study_file, wait_for
+from tests.support import TINY, is_gone, study_file, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -33,12 +32,12 @@ def nodes(s3_server):
     scratch = tempfile.mkdtemp(prefix="ray")  # short, since it holds Unix sockets
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
     with (
-        mock.patch.dict(os.environ, RAY_AUTH_MODE="token"),
+        mock.patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_TMPDIR=scratch),
         mock.patch.object(services, "start_api_server", return_value=(None, None)),
     ):
         cluster = Cluster()
         try:
-            cluster.add_node(num_cpus=1, include_dashboard=False, temp_dir=scratch, _system_config=quick)
+            cluster.add_node(num_cpus=1, include_dashboard=False, temp_dir=f"{scratch}/ray", _system_config=quick)
             yield cluster
         finally:
             cluster.shutdown()
@@ -55,13 +54,6 @@ def driver(*arguments):
             process.kill()
 
 
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_study_outlives_a_worker_a_node_and_its_driver(nodes, gate, s3_scenes, s3_prefix, tmp_path):
     study = study_file(tmp_path, baseline=BASELINE | {"steps": 50}, changes=["eiou"])
     threads = torch.get_num_threads()
@@ -74,28 +66,24 @@ def test_a_study_outlives_a_worker_a_node_and_its_driver(nodes, gate, s3_scenes,
     options = ("--data", s3_scenes, "--out", s3_prefix, "--blocks", gate.blocks, "--address", nodes.address, "--json")
     gate.hold()
     with driver("ablate", study, *options) as first:
-
-        def workers(count):
-            return gate.wait_for_workers(count, lambda: first.poll() is None)
-
-        one, other = workers(2)
+        one, other = gate.wait_for_workers(2, lambda: first.poll() is None)
         assert one.ppid() != other.ppid()  # side by side, on both nodes
         one.kill()
-        workers(2)
-        nodes.remove_node(second_node, allow_graceful=False)
-        (last,) = workers(1)
+        (replacement,) = gate.wait_for_workers(1, lambda: first.poll() is None)
         first.kill()
-        assert first.stdout.read() == b""  # the losses left nothing in the way of its JSON
-    wait_for(lambda: is_gone(last))
-    gate.release()
+    wait_for(lambda: is_gone(replacement) and is_gone(other))
     with driver("ablate", study, *options) as second:
-        resumed = json.load(second.stdout)
+        workers = gate.wait_for_workers(2, lambda: second.poll() is None)
+        nodes.remove_node(second_node, allow_graceful=False)
+        wait_for(lambda: any(map(is_gone, workers)))
+        gate.release()
+        resumed = json.load(second.stdout)  # the losses left nothing in the way of its JSON
 
     for row, expected in zip(resumed["rows"], unbroken.rows, strict=True):
         assert row["runs"][0]["worker_weights"] == list(expected.runs[0].worker_weights)
         ours, theirs = (open_store(model) for model in (row["runs"][0]["model"], expected.runs[0].model))
         assert ours.read("weights.safetensors") == theirs.read("weights.safetensors")
-    assert gate.take_steps() == 2 * 50 + 5 * 4  # each of five workers was 4 steps past its checkpoint
+    assert gate.take_steps() == 2 * 50 + 4 * 4  # each of four lost workers was 4 steps past its checkpoint
     assert not any(key.endswith(CHECKPOINT_FILE) for key in open_store(s3_prefix).versions())
 
 

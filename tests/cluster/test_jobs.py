@@ -34,6 +34,7 @@ def submit(s3_server, home):
         "HOME": str(home),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
     }
     start = ["ray", "start", "--head", "--block", "--num-cpus=4", f"--temp-dir={scratch}", f"--dashboard-port={port}"]
     start += [f"--{name}={free_port()}" for name in ("port", "dashboard-agent-listen-port", "ray-client-server-port")]
@@ -65,7 +66,7 @@ def test_a_submitted_study_on_s3_trains_two_rows_at_a_time_with_two_workers_each
     options = ("--data", s3_scenes, "--out", s3_prefix, "--steps", 2, "--seeds", 1, "--num-workers", 2)
     done = submit("jobs/ablation.py", "--", "p2", *options)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Training 2 runs at a time" in done.stdout
+    assert "Training 2 trials at a time" in done.stdout
     out = open_store(s3_prefix)
     rows = json.loads(out.read("study.json"))["rows"]
     assert [(row["name"], len(row["runs"][0]["worker_weights"])) for row in rows] == [("baseline", 2), ("p2", 2)]

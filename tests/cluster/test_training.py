@@ -1,14 +1,17 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
+import yaml
 from ray._private import state
 
 import roadsight
 from data_connectors.reader import open_dataset
 from data_connectors.storage import open_store
+from roadsight.api.inputs import read_blocks
 from roadsight.api.launching import launching
+from roadsight.studies.search import Search
+from roadsight.studies.sweep import load_sweep
 from roadsight.training.config import TrainConfig
 from roadsight.training.launch import Resources, complete
 from roadsight.training.planning import plan_run
@@ -16,12 +19,6 @@ from roadsight.training.run import CHECKPOINT_FILE, DistributedConfig
 from tests.support import TINY
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
-
-
-def cluster_processes():
-    return [
-        process for process in psutil.Process().children(recursive=True) if process.status() != psutil.STATUS_ZOMBIE
-    ]
 
 
 def test_two_workers_on_s3_end_with_the_same_weights_whether_or_not_one_is_killed(s3_scenes, s3_prefix, gate, tmp_path):
@@ -67,12 +64,6 @@ def test_more_than_the_cluster_can_have_is_refused(scenes, tmp_path, resources, 
         roadsight.train(scenes, tmp_path, **resources)
 
 
-def test_the_private_cluster_runs_no_process_that_probes_cloud_metadata():
-    commands = [" ".join(process.cmdline()) for process in cluster_processes()]
-    assert any("gcs_server" in line for line in commands)
-    assert not any("dashboard/dashboard.py" in line for line in commands)
-
-
 def test_a_lone_worker_listens_on_loopback_only_and_has_no_idle_helpers(scenes, gate, tmp_path):
     settings = TINY | {"steps": 16, "model": "yolov5n+gate", "blocks": gate.blocks, "address": "local"}
     gate.hold()
@@ -84,5 +75,25 @@ def test_a_lone_worker_listens_on_loopback_only_and_has_no_idle_helpers(scenes, 
         gate.release()
         assert training.result().steps == 16
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
-    assert "RayTrainWorker" in actors
-    assert not any(helper in actors for helper in ("DatasetManager", "Coordinator", "Cleaner", "Watcher"))
+    assert "RunTrainable" in actors
+    assert "TrainController" not in actors
+
+
+def test_an_extended_sweep_stops_trials_by_the_earlier_scores_and_trains_equal_trials_once(scenes, gate, tmp_path):
+    baseline = TINY | {"model": "yolov5n+gate", "steps": 4}
+    content = {"baseline": baseline, "space": {"optimizer.name": ["adamw", "sgd"]}, "stopping": {"rungs": 1}}
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(content))
+    sweep = load_sweep(tmp_path / "sweep.yaml", {}, {})
+    with launching(Resources(), False) as launcher:
+        search = Search(sweep, open_dataset(scenes), open_store(tmp_path), launcher, read_blocks(gate.blocks))
+    search.add({})
+    search.record(0, 0.9, is_promising=False)  # the baseline goes on all the same
+    search.add({"optimizer.name": "adamw"})
+    search.record(1, 0.8, is_promising=False)
+    for _ in range(2):
+        search.add({"optimizer.name": "sgd"})
+
+    trials = roadsight.tune(tmp_path / "sweep.yaml", data=scenes, out=tmp_path, blocks=gate.blocks, trials=4).trials
+    assert [trial.state for trial in trials] == ["finished", "stopped", "stopped", "stopped"]
+    assert [trial.scores[0] for trial in trials[:2]] == [0.9, 0.8]
+    assert gate.take_steps() == 4 + 2

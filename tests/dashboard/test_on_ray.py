@@ -53,8 +53,6 @@ def serving(folder, token, *options):
 @pytest.fixture(scope="module")
 def dashboard(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dashboard")
-    # Were Ray's usage module loaded after all, this file would keep it from asking cloud metadata addresses.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
     with serving(folder, secrets.token_hex()) as started:
         yield started
 
@@ -136,7 +134,7 @@ def test_trials_advance_and_the_promoted_best_finds_boxes(page, dashboard, scene
     assert page.locator("#picture rect").count() == len(expected) > 0
     assert float(page.locator("#picture rect").first.get_attribute("x")) == pytest.approx(expected[0]["box"][0], abs=1)
     page.fill("#score", "1")
-    assert page.locator("#picture rect").count() == 0
+    assert page.locator("#picture rect").count() == sum(item["score"] >= 1 for item in expected) < len(expected)
 
 
 def test_another_dashboard_joins_by_url_and_sees_the_jobs(page, dashboard):
@@ -144,13 +142,14 @@ def test_another_dashboard_joins_by_url_and_sees_the_jobs(page, dashboard):
         assert "Logs in Ray" in requests.get(f"{other.url}/jobs/{NAME}", timeout=60).text
 
 
-def test_the_cluster_keeps_to_loopback_and_has_no_usage_module(page, dashboard):
+def test_the_cluster_keeps_to_loopback_and_reports_no_usage(page, dashboard):
     def status(path, headers):
         return requests.get(ray_url(page) + path, headers=headers, timeout=60).status_code
 
     assert status("/api/jobs/", {}) == 401
     assert status("/api/jobs/", dashboard.ray_headers) == 200
-    assert status("/usage_stats_enabled", dashboard.ray_headers) == 404  # a route of that module
+    usage = requests.get(f"{ray_url(page)}/usage_stats_enabled", headers=dashboard.ray_headers, timeout=60).json()
+    assert usage["data"]["usageStatsEnabled"] is False
     ours = psutil.Process(dashboard.process.pid)
     family = {process.pid for process in (ours, *ours.children(recursive=True))}
     hosts = [item.laddr.ip for item in psutil.net_connections() if item.pid in family and item.status == "LISTEN"]

@@ -158,7 +158,7 @@ def test_runs_that_share_the_gpu_end_as_they_do_alone(scenes, tmp_path, exact_fp
             for seed in range(3)
         ]
         starts = [TrainStep(run, CPU).model.state_dict() for run in runs]
-        scheduler.train([[TrainRequest(run) for run in runs]], Worker(GPU, 2), at_once)
+        scheduler.train([TrainRequest(run) for run in runs], Worker(GPU, 2), at_once)
         ends = [
             safetensors.torch.load_file(Path(RunResult.load(run.store).model) / "weights.safetensors") for run in runs
         ]

@@ -12,7 +12,7 @@ from data_connectors.storage import Address, Store, open_store
 from roadsight.errors import RoadsightError
 
 if TYPE_CHECKING:
-    from roadsight.cluster.training import OnRay
+    from roadsight.cluster.launcher import OnRay
     from roadsight.training.launch import Launcher, Resources
 
 _log = logging.getLogger(__name__)
@@ -57,13 +57,8 @@ def launching(resources: Resources, use_ray: bool) -> Iterator[Launcher]:
 
 @contextmanager
 def launching_on_ray(resources: Resources) -> Iterator[OnRay]:
+    from roadsight.cluster.launcher import OnRay
     from roadsight.cluster.session import session
-    from roadsight.cluster.training import OnRay
 
     with session(resources.address):
-        launcher = OnRay(resources)
-        try:
-            yield launcher
-            launcher.dismiss()
-        finally:
-            launcher.dismiss(abruptly=True)
+        yield OnRay(resources)

@@ -157,7 +157,7 @@ def tune(
     with beating(store), launching_on_ray(resources) as launcher:
         search = Search(checked, dataset, store, launcher, block_file)
         if search.trials_left:
-            run_trials(search, launcher.crew)
+            run_trials(search, launcher)
     result = search.conclude(Sampling(search.state).importance())
 
     from roadsight.reports.sweep_report import write_sweep_report

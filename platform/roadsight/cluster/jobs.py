@@ -6,18 +6,18 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-from unittest import mock
+from typing import NamedTuple
 
 import ray
-from ray._private import ray_constants, worker
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
-from roadsight.cluster.session import session
+from roadsight.cluster import internals
+from roadsight.cluster.session import own_home, session
 from roadsight.errors import RoadsightError
 
 _ARGUMENT = "roadsight"  # a key of a job's metadata
+_ADDRESS = "RAY_API_SERVER_ADDRESS"
 _ANSWER_SECONDS = 60
 
 
@@ -31,25 +31,23 @@ class JobState(NamedTuple):
         return self.status in ("PENDING", "RUNNING")
 
 
-class _Client(JobSubmissionClient):
-    def _do_request(self, *arguments: Any, **options: Any) -> Any:
-        """Ray's own would wait for ever on a head that hangs."""
-        return super()._do_request(*arguments, **{"timeout": _ANSWER_SECONDS, **options})
-
-
 class Jobs:
     def __init__(self, url: str, python: str = "python", ends_with_us: bool = False) -> None:
         """`python` is a shell line that starts the head's interpreter."""
         self.url, self.ends_with_us, self._python = url.rstrip("/"), ends_with_us, python
-        # The client lets the environment win over the address that it is given.
-        with mock.patch.dict(os.environ, {ray_constants.RAY_API_SERVER_ADDRESS_ENVIRONMENT_VARIABLE: url}), self._ask():
-            self._client = _Client(url)
+        with _address_set(url), self._ask():
+            self._client = JobSubmissionClient(url)
+        internals.limit_requests(self._client, _ANSWER_SECONDS)
 
     def submit(self, job: str, module: str, argument: str) -> None:
         """An entrypoint is a shell line, so the argument travels apart from it: see `own_argument`."""
         with self._ask():
-            line = f"{self._python} -P -m {module}"
-            self._client.submit_job(entrypoint=line, submission_id=job, metadata={_ARGUMENT: argument})
+            self._client.submit_job(
+                entrypoint=f"{self._python} -P -m {module}",
+                submission_id=job,
+                metadata={_ARGUMENT: argument},
+                runtime_env=own_home() if self.ends_with_us else None,
+            )
 
     def stop(self, job: str) -> None:
         with self._ask():
@@ -75,6 +73,17 @@ class Jobs:
             raise RoadsightError(f"the Ray Jobs API at {self.url} failed: {' '.join(str(error).split())}") from error
 
 
+@contextmanager
+def _address_set(url: str) -> Iterator[None]:
+    """The client lets the environment win over the address that it is given."""
+    earlier = os.environ.get(_ADDRESS, "")  # empty counts as unset
+    os.environ[_ADDRESS] = url
+    try:
+        yield
+    finally:
+        os.environ[_ADDRESS] = earlier
+
+
 def own_argument() -> str:
     """Inside a job: what `submit` was given."""
     return json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"][_ARGUMENT]
@@ -88,7 +97,7 @@ def open_jobs(address: str | None) -> Iterator[Jobs]:
         yield Jobs(address)
         return
     with session(address, takes_jobs=True):
-        if not (url := worker.get_dashboard_url()):
+        if not (url := internals.dashboard_url()):
             raise RoadsightError(f"the Ray cluster at {address} has no dashboard, and so takes no jobs")
         # Where a machine has several clusters, Ray would point the job at any of them.
         head = f"RAY_ADDRESS={shlex.quote(ray.get_runtime_context().gcs_address)}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-import ray
 from ray import serve
 
 from model_defs.user_blocks import BlockFile
+from roadsight.cluster.internals import keep_replica_on_its_node_address
 from roadsight.errors import RoadsightError
 from roadsight.inference.prediction import Filters
 from roadsight.registry.catalog import Registry
@@ -68,13 +68,3 @@ class Detector:
         for count in (1, 2):  # so that no caller waits for the network to be compiled, for one image or for a batch
             predictor.predict_batch([np.zeros((side, side, 3), np.uint8)] * count, [Filters()] * count)
         return predictor
-
-
-def keep_replica_on_its_node_address() -> None:
-    """Serve opens a gRPC port for each replica on every interface, and has no setting for it."""
-    from ray._common.tls_utils import add_port_to_grpc_server
-    from ray.serve._private import replica
-
-    host = ray.util.get_node_ip_address()
-    address = f"[{host}]:0" if ":" in host else f"{host}:0"
-    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)  # type: ignore[attr-defined]

@@ -15,14 +15,14 @@ import ray
 from fastapi import FastAPI
 from ray import serve
 from ray.exceptions import RayError
-from ray.serve.context import _disconnect
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from data_connectors.storage import read_file
 from model_defs.user_blocks import NO_BLOCKS, BlockFile
 from roadsight.access import read_token
-from roadsight.cluster.replica import Detector, keep_replica_on_its_node_address
+from roadsight.cluster.internals import forget_serve_controller, keep_replica_on_its_node_address
+from roadsight.cluster.replica import Detector
 from roadsight.cluster.session import session
 from roadsight.documents import validate
 from roadsight.registry.catalog import Registry
@@ -43,7 +43,7 @@ def serving(settings: ServeSettings, blocks: BlockFile, listener: socket.socket,
         settings, name = settings.fitted(ray.cluster_resources()), f"roadsight-{listener.getsockname()[1]}"
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)
-        stack.callback(_disconnect)  # or Serve would look for this cluster's controller in the next one
+        stack.callback(forget_serve_controller)
         stack.callback(serve.delete, name)
         detector = serve.run(_pool(settings, blocks), name=name, route_prefix=None, logging_config=_QUIET)
         pool = Pool(detector)

@@ -1,148 +1,92 @@
-"""A sweep on Ray Tune. Trials hold no CPUs: each asks the Ray Train crew to bring its run to the next rung."""
+"""A sweep on Ray Tune: Optuna proposes the trials, and ASHA stops the poor ones."""
 
-import io
-import tempfile
-from collections import deque
-from contextlib import redirect_stdout
 from typing import Any
 
-import ray
-from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.schedulers import FIFOScheduler
+from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from data_connectors.storage import open_store
-from roadsight.cluster.crew import Crew
-from roadsight.cluster.desk import Ticket
-from roadsight.cluster.halving import Halving
-from roadsight.cluster.session import set_defaults
-from roadsight.errors import RoadsightError
+from roadsight.cluster.launcher import OnRay
+from roadsight.cluster.trials import TrialSpecs
 from roadsight.studies.sampling import Sampling
 from roadsight.studies.search import Search
-from roadsight.training.run import Failure, RunResult, run_store, score_by
-
-# sweep.json is the sweep's record, so Tune need keep none; and Ctrl-C stays ours.
-_SWITCHED_OFF = ("AUTO_CALLBACK_LOGGERS", "STRICT_METRIC_CHECKING", "SIGINT_HANDLER")
-MAX_TRIAL_RESTARTS = 10
+from roadsight.training.placement import Placement
 
 
-def run_trials(search: Search, crew: Crew) -> None:
-    searcher = _Searcher(search, crew)
-    trainable = tune.with_parameters(_Trial, desk=crew.desk, out=search.out.address, rungs=search.state.rungs)
-    set_defaults({f"TUNE_DISABLE_{name}": "1" for name in _SWITCHED_OFF})
-    with tempfile.TemporaryDirectory(prefix="roadsight-") as scratch, redirect_stdout(io.StringIO()):
-        # Not a Tuner, which would pickle the searcher and all that it refers to.
-        analysis = tune.run(
-            trainable,
-            search_alg=searcher,
-            scheduler=_Scheduler(search),
-            num_samples=search.trials_left,
-            max_concurrent_trials=crew.places,
-            resources_per_trial={"cpu": 0, "memory": 1_000_000},
-            reuse_actors=True,
-            max_failures=MAX_TRIAL_RESTARTS,
-            raise_on_failed_trial=False,
-            storage_path=scratch,
-            verbose=0,
-        )
-    crew.train([])  # raises whatever has stopped the crew
-    if search.trials_left:
-        cause = next((trial.get_error() for trial in analysis.trials if trial.get_error()), "")
-        raise RoadsightError(f"Ray Tune lost a trial; the same command resumes the sweep. {cause}")
+def run_trials(search: Search, launcher: OnRay) -> None:
+    """Train the sweep's interrupted and new trials."""
+
+    def options(placement: Placement) -> dict[str, object]:
+        searcher = _Searcher(search, TrialSpecs(placement))
+        return {"search_alg": searcher, "scheduler": _Scheduler(search), "num_samples": -1}
+
+    launcher.sweep(options, is_over=lambda: not search.trials_left)
 
 
-class _Trial(tune.Trainable):
-    """Holds nothing that the run's folder lacks, so it can be lost with its node."""
+class _Scheduler(ASHAScheduler):
+    """ASHA, whose decisions go into sweep.json. Those that are there already stand."""
 
-    def setup(self, config: dict[str, Any], desk: Any, out: str, rungs: tuple[int, ...]) -> None:  # type: ignore[override]
-        self._desk, self._out, self._rungs = desk, open_store(out), rungs
-        self.reset_config(config)
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._name, self._rung = new_config["run"], new_config["rung"]
-        return True
-
-    def step(self) -> dict[str, Any]:
-        if self._name is None:
-            return {"done": True}
-        run, rung, step = run_store(self._out, self._name), self._rung, self._rungs[self._rung]
-        is_last = step == self._rungs[-1]
-        is_there = run.exists(RunResult.FILE) if is_last else score_by(run, step) is not None
-        if not is_there and ray.get(self._desk.train.remote([Ticket(self._name, None if is_last else step)])):
-            return {"done": True, "crew_stopped": True}
-        if failure := Failure.find(run):
-            return {"done": True, "failure": failure.cause}
-        self._rung += 1
-        return {"rung": rung, "step": step, "AP": score_by(run, step) or 0.0, "done": is_last}
-
-
-class _Scheduler(FIFOScheduler):
     def __init__(self, search: Search) -> None:
-        super().__init__()
-        self._search = search
-        self._halving = Halving(len(search.state.rungs), search.sweep.stopping.factor)
-        for trial in search.state.trials:
-            for rung, score in enumerate(trial.scores):
-                self._halving.keeps(trial.number, rung, score)
+        self._search, self._factor = search, search.sweep.stopping.factor
+        super().__init__("length", "AP", "max", self._factor ** len(search.state.rungs), reduction_factor=self._factor)
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
-        number = trial.config["number"]
-        if "failure" in result:
+        if "error" in result:  # which ends the experiment
+            return self.STOP
+        number, rung = trial.config["number"], result["rung"]
+        scores = self._search.state.trials[number].scores
+        if rung >= len(scores) and "failure" in result:
             self._search.fail(number, result["failure"])
-        elif result.get("rung") == len(self._search.state.trials[number].scores):  # else it is a restarted trial's
-            keeps = self._halving.keeps(number, result["rung"], result["AP"])
-            self._search.record(number, result["AP"], goes_on=keeps or not self._search.sweep.stopping.enabled)
-        return self.CONTINUE if self._search.state.trials[number].state == "running" else self.STOP
-
-    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> None:
-        self.on_trial_result(tune_controller, trial, result)
+            return self.STOP
+        # A short run's rungs are rounded to whole steps, so ASHA gets lengths in units of the first.
+        score = scores[rung] if rung < len(scores) else result["AP"]
+        decision = super().on_trial_result(tune_controller, trial, {"length": self._factor**rung, "AP": score})
+        if rung == len(scores):
+            self._search.record(number, score, is_promising=decision == self.CONTINUE)
+        known = self._search.state.trials[number]
+        return self.CONTINUE if known.state == "running" or rung + 1 < len(known.scores) else self.STOP
 
 
 class _Searcher(OptunaSearch):
-    """The baseline first, or the trials that a kill interrupted; then Optuna's."""
+    """First the trials of sweep.json, so that ASHA learns their scores; then the baseline or Optuna's."""
 
-    def __init__(self, search: Search, crew: Crew) -> None:
-        self._search, self._crew, self._sampling = search, crew, Sampling(search.state)
-        trials = search.state.trials
+    def __init__(self, search: Search, specs: TrialSpecs) -> None:
+        self._search, self._sampling, self._specs = search, Sampling(search.state), specs
         super().__init__(self._sampling.distributions, "fitness", "max", sampler=self._sampling.sampler())
-        self._interrupted = deque(trial for trial in trials if trial.state == "running")
-        self._numbers: dict[str, int] = {}
-        self._drawn: set[str] = set()
-        self._has_stopped = False
-        for trial in trials:
-            if trial.state != "running" and (point := self._sampling.point(trial)):
-                self.add_evaluated_point(point, trial.fitness)
+        self._next = 0  # the number of the trial to suggest
+        self._live: dict[str, int] = {}  # numbers, by Tune's ids
+        self._drawn: set[int] = set()
 
     def suggest(self, trial_id: str) -> Any:
-        number, params, rung = len(self._search.state.trials), {}, 0
-        if self._has_stopped:
-            return self.FINISHED
-        if self._interrupted:
-            trial = self._interrupted.popleft()
-            number, params, rung = trial.number, trial.params, len(trial.scores)
-        elif number:
-            params = self._sampling.params(super().suggest(trial_id) or {})
-            self._drawn.add(trial_id)
-        self._numbers[trial_id] = number
-        if run := self._search.begin(number, params):
-            self._crew.shelve([run])
-        return {"number": number, "run": run.name if run else None, "rung": rung}
+        while (number := self._next) < max(self._search.sweep.trials, len(self._search.state.trials)):
+            if number == len(self._search.state.trials):
+                self._search.add(self._draw(number) if number else {})
+            if self._search.shares_a_run(number, self._live.values()):
+                return None  # until the other is over
+            self._next += 1
+            if (run := self._search.prepare(number)) or self._search.state.trials[number].scores:
+                self._live[trial_id] = number
+                pauses = [*self._search.state.rungs[:-1], None]
+                return {"number": number, "spec": self._specs.make([run] if run else [], pauses)}
+            self._tell(number)
+        return self.FINISHED
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         """Only a trial's end counts."""
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        trial = self._search.state.trials[self._numbers[trial_id]]
-        if trial.state == "running":
-            self._has_stopped = True
-            return
-        if trial.run and not self._search.is_in_use(trial.run):
-            self._crew.forget(trial.run)
-        if trial_id in self._drawn:
-            super().on_trial_complete(trial_id, {"fitness": trial.fitness})
-        elif point := self._sampling.point(trial):
-            self.add_evaluated_point(point, trial.fitness)
+        self._tell(self._live.pop(trial_id))
 
     def save(self, checkpoint_path: str) -> None:
         """sweep.json holds the searcher's state."""
+
+    def _draw(self, number: int) -> dict[str, Any]:
+        self._drawn.add(number)
+        return self._sampling.params(super().suggest(str(number)) or {})
+
+    def _tell(self, number: int) -> None:
+        trial = self._search.state.trials[number]
+        if number in self._drawn:
+            super().on_trial_complete(str(number), {"fitness": trial.fitness})
+        elif point := self._sampling.point(trial):
+            self.add_evaluated_point(point, trial.fitness)

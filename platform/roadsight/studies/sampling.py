@@ -39,10 +39,10 @@ class Sampling:
         """Where a trial lies in the space. The baseline may lie outside it."""
         point = {}
         for path, value in self._state.values_of(trial).items():
-            if isinstance(values := self._sweep.space[path], Choices):
+            values = self._sweep.space[path]
+            if isinstance(values, Choices):
                 value = values.root.index(value) if value in values.root else None
-            distribution = self.distributions[path]
-            if value is None or not distribution._contains(distribution.to_internal_repr(value)):
+            if value is None or not _can_draw(self.distributions[path], value):
                 return None
             point[path] = value
         return point
@@ -69,3 +69,12 @@ class Sampling:
         if self._sweep.takes_fractions(path):
             return FloatDistribution(values.low, values.high, values.log, values.step)
         return IntDistribution(int(values.low), int(values.high), values.log, max(int(values.step or 1), 1))
+
+
+def _can_draw(distribution: BaseDistribution, value: float) -> bool:
+    """Optuna refuses a trial whose value lies outside a range, or between its steps."""
+    try:
+        optuna.trial.create_trial(params={"value": value}, distributions={"value": distribution}, value=0)
+    except ValueError:
+        return False
+    return True

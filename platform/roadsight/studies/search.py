@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
@@ -32,6 +33,7 @@ _CONFIRMING_SEEDS = 3
 class Search:
     def __init__(self, sweep: Sweep, dataset: Dataset, out: Store, launcher: Launcher, blocks: BlockFile) -> None:
         self.sweep, self.out = sweep, out
+        self._planned: dict[int, Run | None] = {}  # the latest trial's run, so that it is planned once
         self._dataset, self._distributed, self._blocks = dataset, launcher.distributed, blocks
         baseline = plan_run(sweep.config({}), dataset, out, launcher.distributed, blocks)
         key = sweep_key(sweep, baseline.name)
@@ -50,26 +52,28 @@ class Search:
         unfinished = sum(trial.state == "running" for trial in self.state.trials)
         return unfinished + max(self.sweep.trials - len(self.state.trials), 0)
 
-    def begin(self, number: int, params: Params) -> Run | None:
-        """A new or an interrupted trial's run. None if the settings cannot be combined, which fails the trial."""
-        trial = self.state.trials[number] if number < len(self.state.trials) else None
-        trial = trial or Trial(number=number, params=params, run=None)
-        try:
-            length = {"steps": self.state.rungs[-1], "epochs": None, "minutes": None}
-            config = self.sweep.config(params).model_copy(update=length)
-            run = plan_run(config, self._dataset, self.out, self._distributed, self._blocks)
-        except StorageError:
-            raise
-        except USER_ERRORS as error:
-            self._put(trial)
-            self.fail(number, str(error))
-            return None
-        prepare(run)
-        self._put(trial, run=run.name)
-        return run
+    def add(self, params: Params) -> None:
+        """Record the next trial."""
+        trial = Trial(number=len(self.state.trials), params=params, run=None)
+        self._put(trial)
+        self._planned = {trial.number: self._plan(trial)}
 
-    def record(self, number: int, score: float, goes_on: bool) -> None:
-        """The trial's score at its next rung."""
+    def shares_a_run(self, number: int, others: Iterable[int]) -> bool:
+        """Whether a trial has the same values, and so the same run, as one of the others."""
+        trials = self.state.trials
+        return any(trials[other].run == trials[number].run for other in others)
+
+    def prepare(self, number: int) -> Run | None:
+        """The run of a trial, ready for another attempt. None if the trial is over."""
+        trial = self.state.trials[number]
+        if trial.state == "running" and (run := self._planned.pop(number, None) or self._plan(trial)):
+            prepare(run)
+            return run
+        return None
+
+    def record(self, number: int, score: float, is_promising: bool) -> None:
+        """The trial's score at its next rung. The baseline always goes on, since the others are measured against it."""
+        goes_on = is_promising or number == 0 or not self.sweep.stopping.enabled
         trial, rungs = self.state.trials[number], self.state.rungs
         scores = (*trial.scores, score)
         state = "finished" if len(scores) == len(rungs) else "running" if goes_on else "stopped"
@@ -85,7 +89,7 @@ class Search:
         _log.warning("Trial %d failed: %s", number, cause)
         self._discard_checkpoint(self.state.trials[number])
 
-    def is_in_use(self, run: str | None) -> bool:
+    def _is_in_use(self, run: str | None) -> bool:
         """Two trials with the same values share a run."""
         return any(trial.run == run and trial.state == "running" for trial in self.state.trials)
 
@@ -103,6 +107,20 @@ class Search:
         files = {"config": self.out.locate(BEST_FILE), "report": self.out.locate(REPORT_FILE)}
         self._update(importance=importance, model=model, **files)
         return self.state
+
+    def _plan(self, trial: Trial) -> Run | None:
+        """Settings that cannot be combined fail the trial."""
+        try:
+            length = {"steps": self.state.rungs[-1], "epochs": None, "minutes": None}
+            config = self.sweep.config(trial.params).model_copy(update=length)
+            run = plan_run(config, self._dataset, self.out, self._distributed, self._blocks)
+        except StorageError:
+            raise
+        except USER_ERRORS as error:
+            self.fail(trial.number, str(error))
+            return None
+        self._put(trial, run=run.name)
+        return run
 
     def _confirmation(self, baseline: dict[str, Any], best: Trial) -> dict[str, Any]:
         """A study on seeds that the search has not seen: the best of many tries owes some of its lead to luck."""
@@ -123,7 +141,7 @@ class Search:
         write_own(self.out, key, text.encode())
 
     def _discard_checkpoint(self, trial: Trial) -> None:
-        if trial.run and not self.is_in_use(trial.run):
+        if trial.run and not self._is_in_use(trial.run):
             discard_checkpoint(run_store(self.out, trial.run))
 
     def _put(self, trial: Trial, **changes: Any) -> None:

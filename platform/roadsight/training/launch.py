@@ -42,7 +42,7 @@ class Resources(Frozen):
         return DistributedConfig(workers=self.workers, device="cuda" if gpus else "cpu")
 
     def at_once(self, runs: Sequence[Run]) -> int:
-        """How many of these runs one team trains side by side. By default, as many small ones as fill its GPU."""
+        """How many of these runs one process trains side by side. By default, as many small ones as fill its GPU."""
         plans = [run.plan for run in runs]
         if plans[0].distributed != DistributedConfig(device="cuda"):
             return 1
@@ -80,16 +80,8 @@ class InProcess:
         from roadsight.training.scheduler import train
         from roadsight.training.worker import Worker
 
-        device = (
-            torch.device("cuda", torch.cuda.current_device())
-            if self.distributed.device == "cuda"
-            else torch.device("cpu")
-        )
-        train(
-            [requests],
-            Worker(device, cpus=torch.get_num_threads()),
-            self.resources.at_once([request.run for request in requests]),
-        )
+        worker = Worker.alone(self.distributed.device, torch.get_num_threads())
+        train(requests, worker, self.resources.at_once([request.run for request in requests]))
 
     def measure[T](self, work: Callable[[], T]) -> T:
         return work()
@@ -103,11 +95,8 @@ def prepare(run: Run) -> None:
 
 def calibrate(runs: Sequence[Run], launcher: Launcher) -> list[int | Failure]:
     """Each run's number of steps. A length in minutes is timed once, and then stays."""
-    if requests := [
-        TrainRequest(run, until=0)
-        for run in runs
-        if run.plan.steps is None and not TrainRequest(run, until=0).is_done()
-    ]:
+    timings = [TrainRequest(run, until=0) for run in runs if run.plan.steps is None]
+    if requests := [request for request in timings if not request.is_done()]:
         _log.info("Timing a few steps")
         for request in requests:
             prepare(request.run)

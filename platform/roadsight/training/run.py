@@ -236,6 +236,15 @@ class TrainRequest(NamedTuple):
             return self.run.store.exists(Calibration.FILE)
         return self.run.is_finished() if self.until is None else score_by(self.run.store, self.until) is not None
 
+    def is_over(self) -> bool:
+        return self.is_done() or self.run.store.exists(Failure.FILE)
+
+    def outcome(self) -> dict[str, object]:
+        """Once it is over: the run's val AP at that step, or the cause of its failure."""
+        if not self.is_done() and (failure := Failure.find(self.run.store)):
+            return {"failure": failure.cause}
+        return {"AP": score_by(self.run.store, self.until or self.run.plan.steps or 0) or 0.0}
+
 
 def run_store(out: Store, name: str) -> Store:
     return out.child(f"runs/{name}")

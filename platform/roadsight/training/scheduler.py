@@ -1,14 +1,14 @@
-"""Do a worker's requests: one after another, or on a GPU several at a time."""
+"""Train a worker's runs: one after another, or on a GPU several at a time."""
 
 import logging
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 
 import torch
 
 from data_connectors.errors import StorageError
-from roadsight.errors import RoadsightError
+from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.inference.hardware import keep_freed_memory
 from roadsight.training.callbacks.base import Callback
 from roadsight.training.frames import Frames
@@ -21,19 +21,21 @@ _log = logging.getLogger(__name__)
 
 
 def train(
-    rounds: Iterable[Sequence[TrainRequest]], worker: Worker, at_once: int = 1, callbacks: Sequence[Callback] = ()
+    requests: Sequence[TrainRequest],
+    worker: Worker,
+    at_once: int = 1,
+    callbacks: Sequence[Callback] = (),
+    frames: Frames | None = None,
 ) -> None:
-    """The requests share a dataset and `callbacks`. Each round is done before the next is asked for."""
+    """The requests share a dataset and `callbacks`. Give `frames` to keep its decoded images for the next call."""
     keep_freed_memory()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        frames = None
-        for requests in rounds:
-            frames = frames or stack.enter_context(closing(Frames(requests[0].run.dataset.store, worker.device)))
-            if worker.device.type == "cuda":
-                is_timed = any(request.run.plan.steps is None for request in requests)  # and so needs the whole GPU
-                _train_on_gpu(requests, worker, frames, 1 if is_timed else at_once, callbacks)
-                continue
+        frames = frames or stack.enter_context(closing(Frames(requests[0].run.dataset.store, worker.device)))
+        if worker.device.type == "cuda":
+            is_timed = any(request.run.plan.steps is None for request in requests)  # and so needs the whole GPU
+            _train_on_gpu(requests, worker, frames, 1 if is_timed else at_once, callbacks)
+        else:
             for request in requests:
                 deque(_steps_or_failure(request, worker, frames, callbacks), maxlen=0)
 
@@ -53,17 +55,17 @@ def _steps_or_failure(
 
 
 def _fail(request: TrainRequest, worker: Worker, error: Exception) -> None:
-    if worker.count > 1:  # the others may be waiting for this one, so the whole team must be replaced
+    # Among several workers, an error that we do not explain may only follow from the loss of another.
+    if worker.count == 1 or isinstance(error, USER_ERRORS):
+        Failure.of(error).save(request.run.store)
+    if worker.count > 1:  # the others may be waiting for this one, so all must be replaced
         raise error
-    Failure.of(error).save(request.run.store)
 
 
 def _train_on_gpu(
     requests: Sequence[TrainRequest], worker: Worker, frames: Frames, at_once: int, callbacks: Sequence[Callback]
 ) -> None:
-    while pending := [
-        request for request in requests if not (request.is_done() or request.run.store.exists(Failure.FILE))
-    ]:
+    while pending := [request for request in requests if not request.is_over()]:
         at_once = min(at_once, len(pending))
         started: list[TrainRequest] = []
         try:
@@ -89,17 +91,17 @@ def _take_turns(
     at_once: int,
     callbacks: Sequence[Callback],
 ) -> None:
-    """Each lane queues a step on a stream of its own, and the GPU overlaps them. Processes would only take turns."""
+    """Each run queues a step on its own CUDA stream, and the GPU overlaps them. Processes would only take turns."""
 
-    def lane() -> Generator[None]:
+    def next_runs() -> Generator[None]:
         while len(started) < len(requests):
             started.append(requests[len(started)])
             yield from _steps_or_failure(started[-1], worker, frames, callbacks)
 
     with ExitStack() as stack:
-        lanes = deque((stack.enter_context(closing(lane())), torch.cuda.Stream()) for _ in range(at_once))
-        while lanes:
-            steps, stream = lanes.popleft()
+        turns = deque((stack.enter_context(closing(next_runs())), torch.cuda.Stream()) for _ in range(at_once))
+        while turns:
+            steps, stream = turns.popleft()
             with torch.cuda.stream(stream):
                 if next(steps, StopIteration) is not StopIteration:
-                    lanes.append((steps, stream))
+                    turns.append((steps, stream))

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import distributed
@@ -14,6 +14,11 @@ class Worker:
     cpus: int
     rank: int = 0
     count: int = 1
+
+    @classmethod
+    def alone(cls, device: str, cpus: int) -> Self:
+        """A run's only worker, on the current GPU if `device` is "cuda"."""
+        return cls(torch.device(f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device), cpus)
 
     @property
     def leads(self) -> bool:
