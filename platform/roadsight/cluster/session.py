@@ -61,10 +61,6 @@ def fitting(defaults: Mapping[str, str]) -> Iterator[None]:
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
-    except SystemExit as ending:
-        if ending.code:
-            raise
-        raise KeyboardInterrupt from None  # on Ctrl-C, Train exits as if all went well
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, handler)

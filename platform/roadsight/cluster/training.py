@@ -38,6 +38,8 @@ def fit(request: TrainRequest, placement: Placement) -> None:
             if unseen:
                 raise unseen
             return
+        except SystemExit:  # how Train ends on Ctrl-C
+            raise KeyboardInterrupt from None
         except train.ControllerError as error:
             raise faults.PlacementError(error.controller_failure) from error
         except train.WorkerGroupError as error:
