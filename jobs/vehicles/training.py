@@ -34,7 +34,7 @@ def assemble_parts(work: Path) -> None:
     assemble(work, work / "second/data", VAL)
 
 
-def train_parts(work: Path, steps: int, **size: int) -> RunResult:
+def train_parts(work: Path, steps: int, **size: Any) -> RunResult:
     """Leaves `first/model` and `second/model` in `work`. `size` has the window and the batch. The same call resumes."""
 
     def part(name: str, steps: int, rate: float, **start: Any) -> RunResult:
