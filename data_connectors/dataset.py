@@ -29,6 +29,7 @@ class Dataset:
     has_own_groups: bool  # they were stated, and not guessed from the images' names
     has_images: bool  # False for labels that come without any of their images
     class_ids: dict[str, int | str]  # COCO's own, by class_key
+    description: str | None = None  # the key of the file that was given as DATA, if one was
 
     @property
     def records(self) -> Records:

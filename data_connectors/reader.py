@@ -1,6 +1,7 @@
 """Open a dataset."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from data_connectors.dataset import Dataset
@@ -33,7 +34,7 @@ def read_labels(address: Address, format: str | None = None) -> Dataset:
         raise DataError(f"{folder} is only part of a dataset: the command that wrote it was stopped. Run that again")
     cache = IndexCache(files, format)
     if (dataset := cache.load()) is None:
-        dataset = build_index(files, format or recognise(files))
+        dataset = replace(build_index(files, format or recognise(files)), description=files.description)
         cache.save(dataset)
     return dataset
 

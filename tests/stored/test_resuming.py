@@ -32,10 +32,11 @@ def runs_in(out):
     return {key.partition("/")[0] for key in out.child("runs").versions()}
 
 
-def test_a_finished_run_is_reused(on_s3):
+@pytest.mark.parametrize("keep_leaks", [False, True])
+def test_a_finished_run_is_reused(on_s3, keep_leaks):
     data, out = on_s3("data/split"), on_s3("runs/finished")
     (name,) = runs_in(out)
-    result = roadsight.train(data.address, out.address, steps=800, **SHORT)
+    result = roadsight.train(data.address, out.address, steps=800, labels={"keep_leaks": keep_leaks}, **SHORT)
     assert (result.run, result.seconds) == (name, RunResult.load(run_store(out, name)).seconds)
     assert runs_in(out) == {name}
 

@@ -64,3 +64,10 @@ def test_rerun_gives_the_same_weights_and_says_what_has_changed(cli, scenes, tmp
         roadsight.rerun(out, out)
     with pytest.raises(roadsight.RoadsightError, match="no run at"):
         roadsight.rerun(data)
+
+
+def test_rerun_reads_the_file_that_was_given_as_data(grey, tmp_path):
+    write_files(grey, {"lorries.yaml": "names: [lorry]"})
+    roadsight.train(grey / "lorries.yaml", tmp_path / "out", **TINY)
+    again = roadsight.rerun(tmp_path / "out")
+    assert (again.same_weights, list(again.result.scores.classes)) == (True, ["lorry"])

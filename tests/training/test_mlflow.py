@@ -40,12 +40,14 @@ def test_a_resumed_run_is_one_run_with_its_settings_curves_scores_and_model(cli,
     settings = TINY | {"steps": 25, "mlflow": {"uri": server, "experiment": "cars"}}
     with pytest.raises(roadsight.RoadsightError, match="no more"):
         roadsight.train(scenes, tmp_path / "out", callbacks=[Diary(fails_at=10)], **settings)
-    (config := tmp_path / "config.yaml").write_text(json.dumps(settings))
-    result = json.loads(cli("train", "--data", scenes, "--out", tmp_path / "out", "--config", config, "--json"))
 
     from mlflow import MlflowClient
 
     client = MlflowClient(server)
+    assert [run.info.status for run in client.search_runs(["1"])] == ["FAILED"]
+    (config := tmp_path / "config.yaml").write_text(json.dumps(settings))
+    result = json.loads(cli("train", "--data", scenes, "--out", tmp_path / "out", "--config", config, "--json"))
+
     (run,) = client.search_runs([client.get_experiment_by_name("cars").experiment_id])
     assert run.info.status == "FINISHED"
     assert (run.data.params["steps"], run.data.params["config.optimizer.learning_rate"]) == ("25", "0.006")
@@ -65,3 +67,10 @@ def test_a_password_in_the_address_is_refused_and_not_repeated(scenes, tmp_path)
     with pytest.raises(roadsight.RoadsightError, match="MLFLOW_TRACKING_PASSWORD") as error:
         roadsight.train(scenes, tmp_path, mlflow={"uri": "http://me:secret@127.0.0.1:9"})
     assert "secret" not in str(error.value)
+
+
+def test_a_server_that_is_lost_after_the_start_fails_no_run(scenes, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setattr("roadsight.training.launch.require_server", lambda config: None)
+    assert roadsight.train(scenes, tmp_path, **TINY, mlflow={"uri": "http://127.0.0.1:9"}).steps == 3
+    assert caplog.text.count("may miss some of this run") == 1

@@ -112,6 +112,6 @@ def _own_data(card: ModelCard) -> Dataset:
     if card.lineage is None:
         raise RoadsightError(needed)
     try:
-        return open_data(card.lineage.data.address, card.lineage.data.format)
+        return open_data(card.lineage.data.source, card.lineage.data.format)
     except USER_ERRORS as error:
         raise RoadsightError(f"{needed} ({error})") from error

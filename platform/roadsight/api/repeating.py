@@ -48,12 +48,12 @@ def rerun(
     then, block_file = RunPlan.load(folder), read_blocks(blocks)
     if weights and not then.config.weights:
         raise RoadsightError("the run had no starting weights")
-    config = TrainConfig(**dict(then.config) | {"weights": weights or then.config.weights})
+    config = TrainConfig(**dict(then.config) | {"weights": weights or then.config.weights, "mlflow": None})
     workers = then.distributed.workers
     on_gpus = workers * (then.distributed.device == "cuda")
     resources = read_resources(num_workers=workers, gpus=on_gpus if gpus is None else gpus, address=address)
-    dataset, store = open_data(data or then.data.address, then.data.format), open_output(out or _next_free(folder))
-    if folder.address.startswith(store.locate("runs/")):
+    dataset, store = open_data(data or then.data.source, then.data.format), open_output(out or _next_free(folder))
+    if folder.address.rpartition("/")[0] == store.locate("runs"):
         raise RoadsightError(f"{store.address} holds the original run; choose another --out")
     repeat, result = train_planned(
         lambda distributed: plan_again(folder, config, dataset, store, distributed, block_file), resources, on_progress

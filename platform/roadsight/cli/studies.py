@@ -13,7 +13,9 @@ _Promote = Annotated[
     str | None,
     Option(metavar="NAME", help="Make the winner NAME@live, unless that is better."),
 ]
-_RunsPerGpu = Annotated[int | None, Option(help="Runs side by side on a GPU; by default up to 4 small ones.")]
+_RunsPerGpu = Annotated[
+    int | None, Option(help="Runs side by side on a GPU; by default up to 4 small ones of a study, or 1 of a sweep.")
+]
 
 
 def ablate(

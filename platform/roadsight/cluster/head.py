@@ -40,7 +40,9 @@ def private_cluster(dashboard: bool) -> Iterator[str]:
     if token.returncode:
         raise RoadsightError(f"Ray has no token, and cannot make one:\n{token.stderr}")
     # Ray's sockets go here, and their paths must be short.
-    home = Path(tempfile.mkdtemp(prefix="ray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+    parent = Path(os.environ.get("RAY_TMPDIR", "/tmp"))
+    parent.mkdir(parents=True, exist_ok=True)
+    home = Path(tempfile.mkdtemp(prefix="ray-", dir=parent))
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray asks cloud metadata addresses
     environment = os.environ | _ENVIRONMENT | ({} if dashboard else _NO_REPORTS)
     environment |= {"HOME": str(home), "RAY_AUTH_TOKEN": token.stdout.strip()}

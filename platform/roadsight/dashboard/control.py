@@ -79,7 +79,7 @@ class Control:
             if experiment:  # not the file that it was started from: the command line may have changed the work since
                 definition = experiment.sweep if isinstance(experiment, SweepResult) else experiment.study
                 if _is_relative(definition.data or ""):
-                    definition = definition.model_copy(update={"data": experiment.data.address})
+                    definition = definition.model_copy(update={"data": experiment.data.source})
                 self._submit(key, verb_of(definition), _resources(work), definition)
             elif launch:
                 self._submit(key, launch.verb, launch.resources, None)

@@ -36,7 +36,7 @@ def form(site: Site, kind: forms.Kind, study: str = "p2") -> Response:
     names = (f"{study if template else kind}-{number}" for number in itertools.count(1))
     experiments = (work.experiment for work in view.works.values() if work.experiment)
     used = dict.fromkeys(
-        experiment.data.address for experiment in experiments if not experiment.data.address.endswith(f"/{SYNTHETIC}")
+        experiment.data.source for experiment in experiments if not experiment.data.address.endswith(f"/{SYNTHETIC}")
     )
     options: dict[str, Any] = {
         "data": [*used, SYNTHETIC],

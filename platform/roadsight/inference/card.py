@@ -46,6 +46,12 @@ class DataOrigin(Frozen):
     synthetic: bool
     # What training warned of in the split. Left out if empty, as a registry knows a model by its card's hash.
     leaks: tuple[str, ...] = Field((), exclude_if=lambda leaks: not leaks)
+    description: str | None = Field(None, exclude_if=lambda key: key is None)  # the file that was given as DATA
+
+    @property
+    def source(self) -> str:
+        """What to give as DATA to read the same labels again."""
+        return f"{self.address.rstrip('/')}/{self.description}" if self.description else self.address
 
 
 class ImageDigests(Frozen):

@@ -129,7 +129,7 @@ class Search:
         first = self.sweep.config({}).seed + 1
         return {
             "name": f"{self.sweep.name}-confirmed",
-            "data": self.state.data.address,
+            "data": self.state.data.source,
             "format": self.state.data.format,
             "baseline": shared,
             "changes": [{"name": f"trial {best.number}", "set": changed}],

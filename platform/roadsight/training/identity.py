@@ -19,8 +19,9 @@ from roadsight.training.run import RunPlan, run_store
 # Raised by hand when a change to training gives other weights for the same plan. Earlier runs are then not reused.
 TRAINING_VERSION = 1
 
-# A setting that came after 0.1.0, and the value at which it changes nothing. At that value it is no part of a key.
-_NEUTRAL: dict[str, Any] = {"config.labels.keep_leaks": False}
+# The path of each setting or spec field that came after 0.1.0, with the value at which it changes nothing.
+# At that value it is no part of a key.
+_NEUTRAL: dict[str, Any] = {}
 
 # What the plan holds in another form, and what has no bearing on the weights.
 _NOT_DECISIVE = {"weights", "mlflow", "epochs", "steps", "batch", "recipe"}
@@ -31,6 +32,7 @@ _other_names: WeakKeyDictionary[Store, dict[str, str]] = WeakKeyDictionary()
 def identity(plan: RunPlan) -> dict[str, Any]:
     """All that decides a run's weights, by dotted path."""
     settings = plan.config.model_dump(mode="json", exclude=_NOT_DECISIVE)
+    del settings["labels"]["keep_leaks"]  # the fingerprint shows which images it keeps
     optimizer = plan.config.optimizer
     settings["optimizer"] |= {"learning_rate": optimizer.peak_rate, "weight_decay": optimizer.decay}
     parts = {

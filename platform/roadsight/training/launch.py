@@ -8,8 +8,18 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from roadsight.documents import Frozen
 from roadsight.errors import RoadsightError
+from roadsight.training.callbacks.mlflow import require_server
 from roadsight.training.following import OnProgress, following
-from roadsight.training.run import Calibration, DistributedConfig, Failure, Run, RunPlan, RunResult, TrainRequest
+from roadsight.training.run import (
+    CHECKPOINT_FILE,
+    Calibration,
+    DistributedConfig,
+    Failure,
+    Run,
+    RunPlan,
+    RunResult,
+    TrainRequest,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -89,7 +99,12 @@ class InProcess:
 
 def prepare(run: Run) -> None:
     """Make a run's folder ready for another attempt."""
-    run.plan.save(run.store)
+    plan = run.plan
+    if plan.config.mlflow:
+        require_server(plan.config.mlflow)
+    if run.store.exists(CHECKPOINT_FILE) and (earlier := RunPlan.find(run.store)):  # the software that began it
+        plan = plan.model_copy(update=earlier.model_dump(include={"code", "commit", "versions"}))
+    plan.save(run.store)
     run.store.delete(Failure.FILE)
 
 

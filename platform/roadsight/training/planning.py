@@ -21,7 +21,6 @@ from roadsight.errors import RoadsightError
 from roadsight.inference.card import DataOrigin, DetectorConfig, StoredModel
 from roadsight.inference.model import open_model
 from roadsight.training import provenance
-from roadsight.training.callbacks.mlflow import require_mlflow
 from roadsight.training.config import TrainConfig
 from roadsight.training.identity import TRAINING_VERSION, run_name
 from roadsight.training.leak_check import without_leaks
@@ -40,8 +39,6 @@ def plan_run(
     config: TrainConfig, dataset: Dataset, out: Store, distributed: DistributedConfig, blocks: BlockFile = NO_BLOCKS
 ) -> Run:
     spec = config.spec(blocks)
-    if config.mlflow:
-        require_mlflow()
     start = read_start(config.weights) if config.weights else None
     dataset, leaks = without_leaks(dataset, labelled_as_asked(dataset, config), config.labels.keep_leaks)
     records = dataset.split("train")
@@ -83,6 +80,7 @@ def plan_run(
             fingerprint=content_fingerprint(dataset),
             synthetic=dataset.synthetic,
             leaks=leaks,
+            description=dataset.description,
         ),
         start=_dry_run(detector, blocks, start),
         blocks=blocks.digest if spec.user_blocks else None,

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from pydantic import Field
+
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Store, open_store
 from model_defs.user_blocks import BlockFile
@@ -24,8 +26,8 @@ class Difference(Frozen):
 class Rerun(Frozen):
     """A repeated run beside the original, which has no result if it never finished."""
 
-    result: RunResult
-    original: RunResult | None
+    result: RunResult = Field(repr=False)
+    original: RunResult | None = Field(repr=False)
     same_weights: bool | None
     differences: tuple[Difference, ...]
 
@@ -62,7 +64,7 @@ def plan_again(
 
 def compare(folder: Store, run: Run, result: RunResult) -> Rerun:
     then, original = RunPlan.load(folder), RunResult.find(folder)
-    before, after = _facts(then, original), _facts(run.plan, result)
+    before, after = _facts(then, original), _facts(RunPlan.load(run.store), result)  # a finished repeat is reused
     if has_same_data(then, run.plan, run.dataset):
         del before["data"]
     differences = [

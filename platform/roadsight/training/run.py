@@ -15,7 +15,7 @@ from data_connectors.records import Records
 from data_connectors.storage import Store
 from data_connectors.stream import SampleStream
 from model_defs.user_blocks import BlockFile
-from roadsight.documents import Frozen, Stored
+from roadsight.documents import Frozen, Stored, merge
 from roadsight.errors import USER_ERRORS, RoadsightError
 from roadsight.evaluation.scores import Scores
 from roadsight.evaluation.seen_images import digests_of, pictures_of
@@ -86,6 +86,7 @@ class RunPlan(Stored):
                 "commit": None,
                 "versions": {},
             }
+            content = merge(content, {"config": {"labels": {"keep_leaks": True}}})  # it looked for none
             return content | added | {"code": code[:_SHA256_DIGITS]}
         return content
 

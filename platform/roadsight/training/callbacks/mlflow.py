@@ -1,9 +1,11 @@
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib.util
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -27,36 +29,45 @@ _FOLDER_TAG = "roadsight.folder_sha256"
 _SENDING_SECONDS = 5.0
 
 
-def require_mlflow() -> None:
+@functools.cache
+def require_server(config: MlflowConfig) -> None:
+    """Refuse a server that cannot be used. A command asks once, before it trains, so an outage later fails no run."""
+    try:
+        _experiment_id(_client(config), config.experiment)
+    except RoadsightError:
+        raise
+    except Exception as error:
+        raise RoadsightError(f"MLflow at {config.uri} cannot take the run: {error}") from error
+
+
+def _client(config: MlflowConfig) -> Any:
     if importlib.util.find_spec("mlflow") is None:
         raise RoadsightError("the setting `mlflow` needs MLflow: install roadsight with its extra, as '.[mlflow]'")
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 take minutes
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # which --json keeps for itself
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    from mlflow import MlflowClient
+
+    return MlflowClient(config.uri)
+
+
+def _experiment_id(client: Any, name: str) -> str:
+    experiment = client.get_experiment_by_name(name)
+    return experiment.experiment_id if experiment else client.create_experiment(name)
 
 
 class MlflowLogger(Callback):
-    """Sends a run's settings, curves, scores and model to an MLflow server. All attempts share one MLflow run.
-
-    A server that cannot be reached at the start fails the run. One that is lost later costs only a warning.
-    """
+    """Sends a run's settings, curves, scores and model to an MLflow server. All attempts share one MLflow run."""
 
     def __init__(self, config: MlflowConfig) -> None:
-        require_mlflow()
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 take minutes
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # which --json keeps for itself
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        self._config = config
+        self._config, self._client = config, _client(config)
         self._unsent: list[tuple[float, Point]] = []
         self._sending: Future[None] | None = None
-        self._status, self._due, self._has_warned = "KILLED", 0.0, False
+        self._has_ended, self._has_warned, self._due = False, False, 0.0
 
     def on_start(self, trainer: Trainer) -> None:
-        from mlflow import MlflowClient, MlflowException
-
-        self._client = MlflowClient(self._config.uri)
-        try:
-            self._run_id = self._open(trainer.run)
-        except MlflowException as error:
-            raise RoadsightError(f"MLflow at {self._config.uri} cannot take the run: {error}") from error
+        self._run = trainer.run
         self._sender = ThreadPoolExecutor(1, "mlflow")  # so that a slow server never holds up a step
 
     def on_log(self, trainer: Trainer, point: Point) -> None:
@@ -66,21 +77,26 @@ class MlflowLogger(Callback):
             self._sending = self._sender.submit(self._or_warn, self._send_points)
 
     def on_end(self, trainer: Trainer, result: RunResult) -> None:
-        self._status = "FINISHED"
+        self._has_ended = True
         scores = flattened(result.scores.model_dump(exclude={"classes"}), "scores/")
         figures = {name: value for name, value in scores if isinstance(value, float)}
         self._unsent.append((time.time(), Point(step=result.steps, values=result.history[-1].values | figures)))
         self._sender.submit(self._or_warn, lambda: self._send_files(trainer.run, result))
 
     def close(self) -> None:
+        # KILLED also stands for a pause, as of a trial at a rung.
+        has_failed = isinstance(sys.exception(), Exception)
+        status = "FAILED" if has_failed else "FINISHED" if self._has_ended else "KILLED"
         self._sender.shutdown()
         self._or_warn(self._send_points)
-        self._or_warn(lambda: self._client.set_terminated(self._run_id, self._status))
+        self._or_warn(lambda: self._client.set_terminated(self._run_id, status))
 
-    def _open(self, run: Run) -> str:
+    @functools.cached_property
+    def _run_id(self) -> str:
+        """Opened when it is first needed, and tried again each time until that works."""
         from mlflow.entities import Param
 
-        experiment_id = self._experiment_id()
+        run, experiment_id = self._run, _experiment_id(self._client, self._config.experiment)
         folder = hashlib.sha256(run.store.address.encode()).hexdigest()
         if earlier := self._client.search_runs([experiment_id], f"tags.`{_FOLDER_TAG}` = '{folder}'", max_results=1):
             self._client.update_run(earlier[0].info.run_id, "RUNNING")
@@ -92,19 +108,6 @@ class MlflowLogger(Callback):
         settings = {path: value for path, value in identity(run.plan).items() if ".labels.merge." not in path}
         self._client.log_batch(run_id, params=[Param(path, str(value)) for path, value in settings.items()])
         return run_id
-
-    def _experiment_id(self) -> str:
-        from mlflow import MlflowException
-
-        name = self._config.experiment
-        if experiment := self._client.get_experiment_by_name(name):
-            return experiment.experiment_id
-        try:
-            return self._client.create_experiment(name)
-        except MlflowException:
-            if experiment := self._client.get_experiment_by_name(name):  # another run of the study was quicker
-                return experiment.experiment_id
-            raise
 
     def _send_points(self) -> None:
         from mlflow.entities import Metric
