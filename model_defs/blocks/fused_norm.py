@@ -36,23 +36,22 @@ class NormSiLU(nn.BatchNorm2d):
 
 
 class _Fused(torch.autograd.Function):
-    """Each pass is a custom operator, which torch.compile leaves whole while it fuses the layers in between."""
-
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, momentum: float, eps: float
     ) -> Tensor:
-        y, moments = _forward(x, weight, bias, mean, variance, momentum, eps)
+        forward = _forward_operator if torch.compiler.is_compiling() else _forward
+        y, moments = forward(x, weight, bias, mean, variance, momentum, eps)
         ctx.save_for_backward(x, moments, weight, bias)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        dx, dweight, dbias = _backward(dy, *ctx.saved_tensors)
+        backward = _backward_operator if torch.compiler.is_compiling() else _backward
+        dx, dweight, dbias = backward(dy, *ctx.saved_tensors)
         return dx, dweight, dbias, None, None, None, None
 
 
-@torch.library.custom_op("roadsight::norm_silu", mutates_args=("mean", "variance"))
 def _forward(
     x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, momentum: float, eps: float
 ) -> tuple[Tensor, Tensor]:
@@ -65,7 +64,6 @@ def _forward(
     return y, moments
 
 
-@torch.library.custom_op("roadsight::norm_silu_backward", mutates_args=())
 def _backward(dy: Tensor, x: Tensor, moments: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows, groups, blocks, parts = _sizes(x)
     _, channels, height, width = x.shape
@@ -92,8 +90,11 @@ def _backward_outputs(
     return torch.empty_like(x), torch.empty_like(weight), torch.empty_like(bias)
 
 
-_forward.register_fake(_forward_outputs)
-_backward.register_fake(_backward_outputs)
+# torch.compile leaves a custom operator whole, and fuses the layers in between.
+_forward_operator = torch.library.custom_op("roadsight::norm_silu", _forward, mutates_args=("mean", "variance"))
+_backward_operator = torch.library.custom_op("roadsight::norm_silu_backward", _backward, mutates_args=())
+_forward_operator.register_fake(_forward_outputs)
+_backward_operator.register_fake(_backward_outputs)
 
 
 def _sizes(x: Tensor) -> tuple[int, int, int, int]:

@@ -9,7 +9,7 @@ _CHANNEL_ALIGNMENT = 8  # what tensor cores need
 
 class StemConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cuda:
+        if not (input.is_cuda and torch.compiler.is_compiling()):  # opt-in until it has been timed on a GPU
             return super().forward(input)
         dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else input.dtype
         return conv_on_patches(input.to(dtype), self)
