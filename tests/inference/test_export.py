@@ -67,7 +67,9 @@ def test_an_export_gives_the_originals_boxes(name, format, tmp_path, fp32):
             wanted = network.detect(torch.from_numpy(pixels), 0, network.dense)
         last = (wanted.images == 2) & (wanted.labels == 1)
         expected = torch.column_stack([wanted.boxes, wanted.scores])[last].numpy()
-        assert share_with_twins(np.vstack([boxes[2], scores[2, 1]]).T, expected, pixels=0.1, score=1e-3) > 0.99
+        # An untrained network's boxes can be 100,000 px wide, where fp32's rounding alone is over the tolerance.
+        found, expected = np.vstack([boxes[2], scores[2, 1]]).T.clip(-100, 200), expected.clip(-100, 200)
+        assert share_with_twins(found, expected, pixels=0.1, score=1e-3) > 0.99
         assert os.fsencode(torch.__path__[0]) not in (tmp_path / "out/model.onnx").read_bytes()
 
 
