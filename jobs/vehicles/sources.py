@@ -1,4 +1,4 @@
-"""The public datasets that `vehicles` learns from. docs/vehicles.md says where each is, and credits it."""
+"""The public datasets that `vehicles` learns from. CREDITS.md, beside the model, says where each is."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple

@@ -18,6 +18,11 @@ def test_the_wheel_holds_three_packages_and_runs_a_built_in_study(command, scene
         source = Path(__file__).parents[2] / "platform" / folder
         assert {path.name for path in (site / folder).iterdir()} == {path.name for path in source.iterdir()}
 
+    assert {path.name for path in (site / "roadsight/inference/shipped/vehicles").iterdir()} == {
+        "model.json",
+        "weights.safetensors",
+    }
+
     options = ("--data", scenes, "--out", tmp_path / "out", "--steps", 1, "--seeds", 1, "--no-ray")
     done = command("ablate", "p2", *options, PYTHONPATH=str(site), PYTHONSAFEPATH="1")
     assert done.returncode == 0, done.stderr
