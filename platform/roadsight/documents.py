@@ -148,6 +148,17 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
+def dotted_items(
+    sections: Mapping[str, Any], prefix: str = "", is_section: Callable[[Mapping[str, Any]], bool] = lambda _: True
+) -> Iterator[tuple[str, Any]]:
+    """Each value of nested `sections` with its dotted path. A mapping that `is_section` turns down is one value."""
+    for name, value in sections.items():
+        if isinstance(value, Mapping) and is_section(value):
+            yield from dotted_items(value, f"{prefix}{name}.", is_section)
+        else:
+            yield f"{prefix}{name}", value
+
+
 def validate[M: BaseModel](model: type[M], content: object, source: object) -> M:
     """Check `content`, and say in one line what is wrong with it."""
     try:

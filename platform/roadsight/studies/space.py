@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, RootModel, model_validator
 
-from roadsight.documents import Frozen
+from roadsight.documents import Frozen, dotted_items
 from roadsight.training.config import LENGTHS, TrainConfig, override
 
 ADD = "add"  # `add`, or `add.` and any word, chooses among model changes
@@ -62,13 +62,9 @@ def label(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def flattened(space: Mapping[str, Any], section: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(space: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """A space may be nested as a config file is."""
-    for key, values in space.items():
-        if isinstance(values, Mapping) and values and not values.keys() & Range.model_fields.keys():
-            yield from flattened(values, f"{section}{key}.")
-        else:
-            yield f"{section}{key}", values
+    return dotted_items(space, is_section=lambda values: bool(values) and values.keys().isdisjoint(Range.model_fields))
 
 
 def is_model_change(path: str) -> bool:

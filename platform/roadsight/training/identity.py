@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from data_connectors.dataset import Dataset
 from data_connectors.errors import MissingFileError
 from data_connectors.storage import Store
+from roadsight.documents import dotted_items
 from roadsight.errors import RoadsightError
 from roadsight.training.run import RunPlan, run_store
 
@@ -48,15 +48,7 @@ def identity(plan: RunPlan) -> dict[str, Any]:
         "batch": plan.batch,
         "steps": plan.steps,
     }
-    return {path: value for path, value in flattened(parts) if path not in _NEUTRAL or value != _NEUTRAL[path]}
-
-
-def flattened(sections: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in sections.items():
-        if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
+    return {path: value for path, value in dotted_items(parts) if path not in _NEUTRAL or value != _NEUTRAL[path]}
 
 
 def run_key(plan: RunPlan) -> str:
@@ -66,7 +58,7 @@ def run_key(plan: RunPlan) -> str:
 def run_name(plan: RunPlan, dataset: Dataset, out: Store) -> str:
     """The plan's key, unless `out` has the same run under the name that 0.1.0 gave it."""
     key = run_key(plan)
-    if not (names := _runs_with_other_names(out)) or run_store(out, key).exists(RunPlan.FILE):
+    if run_store(out, key).exists(RunPlan.FILE) or not (names := _runs_with_other_names(out)):
         return key
     data = plan.data.model_copy(update={"fingerprint": _fingerprint_of_version_1(dataset)})
     return names.get(key) or names.get(run_key(plan.model_copy(update={"data": data})), key)

@@ -8,11 +8,11 @@ from pydantic import Field
 from data_connectors.dataset import Dataset
 from data_connectors.storage import Store, open_store
 from model_defs.user_blocks import BlockFile
-from roadsight.documents import Frozen
+from roadsight.documents import Frozen, dotted_items
 from roadsight.errors import RoadsightError
 from roadsight.inference.card import ModelCard
 from roadsight.training.config import TrainConfig
-from roadsight.training.identity import flattened, has_same_data, identity
+from roadsight.training.identity import has_same_data, identity
 from roadsight.training.planning import named, plan_run
 from roadsight.training.run import Calibration, DistributedConfig, Run, RunPlan, RunResult, run_store
 
@@ -78,4 +78,4 @@ def compare(folder: Store, run: Run, result: RunResult) -> Rerun:
 
 def _facts(plan: RunPlan, result: RunResult | None) -> dict[str, Any]:
     software = {"code": plan.code, "commit": plan.commit, "versions": plan.versions}
-    return identity(plan) | dict(flattened(software)) | {"threads": result.threads if result else None}
+    return identity(plan) | dict(dotted_items(software)) | {"threads": result.threads if result else None}

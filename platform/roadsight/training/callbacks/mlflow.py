@@ -13,11 +13,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from data_connectors.storage import open_store
+from roadsight.documents import dotted_items
 from roadsight.errors import RoadsightError
 from roadsight.inference.card import read_model
 from roadsight.training.callbacks.base import Callback
 from roadsight.training.config import MlflowConfig
-from roadsight.training.identity import flattened, identity
+from roadsight.training.identity import identity
 from roadsight.training.run import Point, Run, RunResult
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class MlflowLogger(Callback):
 
     def on_end(self, trainer: Trainer, result: RunResult) -> None:
         self._has_ended = True
-        scores = flattened(result.scores.model_dump(exclude={"classes"}), "scores/")
+        scores = dotted_items(result.scores.model_dump(exclude={"classes"}), "scores/")
         figures = {name: value for name, value in scores if isinstance(value, float)}
         self._unsent.append((time.time(), Point(step=result.steps, values=result.history[-1].values | figures)))
         self._sender.submit(self._or_warn, lambda: self._send_files(trainer.run, result))
